@@ -1,0 +1,63 @@
+"""Registers TransA when PyKEEN is imported.
+
+PyKEEN has no entry-point group for models. It does load `pykeen.datasets`, but often while the packages that we need
+are half imported. Python binds a subpackage on its parent only once it is complete, so we wait for that binding and
+then import our matching module, which registers itself on its last line.
+"""
+
+import logging
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+# The entry point's target. PyKEEN knows it already, so its list of datasets does not change.
+from pykeen.datasets.nations import Nations
+
+__all__ = ["Nations"]
+
+
+def _once_bound(parent: ModuleType, actions: dict[str, Callable[[], None]]) -> None:
+    """Run each action as soon as `parent` has the subpackage that its key names."""
+    original = type(parent)
+
+    def run_ready() -> None:
+        while ready := [name for name in actions if name in vars(parent)]:
+            actions.pop(ready[0])()
+        if not actions and type(parent) is Watched:
+            parent.__class__ = original
+
+    class Watched(original):  # type: ignore[valid-type,misc]
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, value)
+            if name in actions:
+                run_ready()
+
+    parent.__class__ = Watched
+    run_ready()
+
+
+def _load(module: str) -> None:
+    try:
+        import_module(f"{__package__}.plugin.{module}")
+    except Exception:  # Whatever went wrong, PyKEEN's other models must keep working.
+        logging.getLogger(__name__).warning("TransA's %s could not be added to PyKEEN", module, exc_info=True)
+
+
+def _load_model() -> None:
+    _load("model")
+    _once_bound(sys.modules["pykeen.models"], {"cli": partial(_load, "train_command")})
+
+
+_once_bound(
+    sys.modules["pykeen"],
+    {
+        "nn": partial(_load, "interaction"),
+        "models": _load_model,
+        "sampling": partial(_load, "sampler"),
+        "evaluation": partial(_load, "evaluator"),
+        "training": partial(_load, "callback"),
+    },
+)

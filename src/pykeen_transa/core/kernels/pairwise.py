@@ -1,0 +1,101 @@
+"""The kernel that scores queries against all candidates.
+
+Candidates are transposed into tiles of d x LANES, so each lane of a vector follows one candidate.
+"""
+
+from numpy import ndarray
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .simd import (
+    LANES,
+    ROWS,
+    Pointer,
+    Vector,
+    absolute,
+    add_within,
+    at,
+    block_product,
+    inline,
+    kernel,
+    load,
+    multiply_add,
+    round_up,
+    splat,
+    store,
+)
+from .threads import run_in_parts
+
+#: Tiles that stay in cache while all queries pass over them.
+_TILES = 16
+
+
+def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: Tensor) -> Tensor:
+    """Return the (queries, candidates) distances, where query i uses `matrices[relations[i]]`."""
+    used, slots = relations.unique(return_inverse=True)
+    out, dim = queries.new_zeros(len(queries), len(candidates)), queries.shape[1]
+    run_in_parts(
+        _distances,
+        *(queries, slots, slots.argsort(), pack_triangles(matrices[used]), candidates, out),
+        work=out.numel() * dim * dim,
+        scratch=(_TILES * dim + dim + ROWS) * LANES,
+    )
+    return out
+
+
+def pack_triangles(matrices: Tensor) -> Tensor:
+    """Fold each W into the upper triangle U with a' U a = a' W a, as (matrices, row blocks, d, ROWS)."""
+    count, dim, _ = matrices.shape
+    upper = pad(matrices.triu() + matrices.mT.triu(1), (0, 0, 0, round_up(dim, ROWS) - dim))
+    return upper.view(count, upper.shape[1] // ROWS, ROWS, dim).mT.contiguous()
+
+
+@inline
+def put_in_lane(tile: Pointer, lane: int, row: Pointer, dim: int) -> None:
+    """Copy a candidate into one lane of a tile."""
+    for j in range(dim):
+        tile[j * LANES + lane] = row[j]
+
+
+@inline
+def tile_distances(query: Pointer, tile: Pointer, triangle: Pointer, dim: int, a: Pointer) -> Vector:
+    """Return the distances from a query to a tile's candidates. `a` is scratch for dim + ROWS vectors."""
+    for j in range(dim):
+        store(a, j * LANES, absolute(splat(query[j]) - load(tile, j * LANES)))
+    for j in range(dim, dim + ROWS):
+        store(a, j * LANES, splat(0))
+    f = splat(0)
+    for i in range(0, dim, ROWS):
+        rest = at(a, i * LANES)
+        y0, y1, y2, y3, y4, y5 = block_product(at(triangle, i * dim + i * ROWS), 1, ROWS, rest, LANES, dim - i)
+        even = multiply_add(y4, load(rest, 4 * LANES), multiply_add(y2, load(rest, 2 * LANES), y0 * load(rest, 0)))
+        odd = multiply_add(y5, load(rest, 5 * LANES), multiply_add(y3, load(rest, 3 * LANES), y1 * load(rest, LANES)))
+        f = f + (even + odd)
+    return f
+
+
+@kernel
+def _distances(
+    part: int,
+    parts: int,
+    scratch: ndarray,
+    queries: ndarray,
+    slots: ndarray,
+    order: ndarray,
+    triangles: ndarray,
+    candidates: ndarray,
+    out: ndarray,
+) -> None:
+    count, dim = candidates.shape
+    tiles, a = at(scratch, 0), at(scratch, _TILES * dim * LANES)
+    low, high = count * part // parts, count * (part + 1) // parts
+    for first in range(low, high, _TILES * LANES):
+        size = min(_TILES * LANES, high - first)
+        for i in range((size + LANES - 1) // LANES * LANES):
+            row = at(candidates, (first + min(i, size - 1)) * dim)
+            put_in_lane(at(tiles, i // LANES * LANES * dim), i % LANES, row, dim)
+        for q in order:
+            query, triangle = at(queries, q * dim), at(triangles, slots[q] * triangles.shape[1] * dim * ROWS)
+            for i in range(0, size, LANES):
+                f = tile_distances(query, at(tiles, i * dim), triangle, dim, a)
+                add_within(at(out, q * count + first), i, size, f)

@@ -1,0 +1,207 @@
+"""A vector of 16 floats for Numba, and the one matrix product that all kernels are built on.
+
+LLVM's auto-vectoriser does not keep a block of sums in registers, so the kernels spell their vectors out. LLVM then
+maps each one to what the CPU has: one AVX-512 register, two of AVX2 or four of NEON. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+#: Rows of `block_product`: 6 x 16 sums fill 12 of AVX2's 16 registers.
+ROWS = 6
+
+Pointer: TypeAlias = Any
+Vector: TypeAlias = Any
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
+_ZEROS = ir.Constant(_FLOATS, None)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="pykeen_transa.Vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector_type: _VectorType) -> None:
+        super().__init__(manager, vector_type, _FLOATS)
+
+
+_vector = _VectorType()
+_pointer = types.CPointer(types.float32)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and cache it on disk if there is a place to write."""
+    try:
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(function, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a Numba function of `emit(builder, *arguments)`, which writes LLVM code."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        typed = signature, lambda context, builder, _, arguments: emit(builder, *arguments)
+        # Numba reads the number of arguments from the function's own signature.
+        by_arity = {1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
+        return intrinsic(by_arity[len(signature.args)])
+
+    return decorate
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _INTS(None))
+
+
+def _address(builder: Any, pointer: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), _FLOATS.as_pointer())
+
+
+@intrinsic
+def at(_: Any, array: Any, offset: Any) -> Any:
+    """Point `offset` floats into a contiguous array or past a pointer. The caller keeps the array alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        base, step = arguments
+        if isinstance(array, types.Array):
+            base = context.make_array(array)(context, builder, base).data
+        return builder.gep(base, [step])
+
+    return _pointer(array, types.intp), emit
+
+
+@_instruction(_vector(_pointer, types.intp))
+def load(builder: Any, pointer: Any, offset: Any) -> Any:
+    return builder.load(_address(builder, pointer, offset), align=4, typ=_FLOATS)
+
+
+@_instruction(types.void(_pointer, types.intp, _vector))
+def store(builder: Any, pointer: Any, offset: Any, value: Any) -> None:
+    builder.store(value, _address(builder, pointer, offset), align=4)
+
+
+@_instruction(_vector(types.float32))
+def splat(builder: Any, value: Any) -> Any:
+    return _broadcast(builder, value)
+
+
+@_instruction(types.float32(_vector, types.intp))
+def lane(builder: Any, vector: Any, index: Any) -> Any:
+    return builder.extract_element(vector, index)
+
+
+@_instruction(_vector(_vector, _vector, _vector))
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
+
+
+@_instruction(_vector(_vector))
+def absolute(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, vector)
+
+
+@_instruction(_vector(_vector, _vector))
+def times_sign(builder: Any, vector: Any, signs: Any) -> Any:
+    """Multiply by the sign of `signs`, which is 0 at 0, as in torch."""
+    negated = builder.select(builder.fcmp_ordered("<", signs, _ZEROS), builder.fneg(vector), _ZEROS)
+    return builder.select(builder.fcmp_ordered(">", signs, _ZEROS), vector, negated)
+
+
+@_instruction(types.float32(_vector))
+def total(builder: Any, vector: Any) -> Any:
+    name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+    return _call(builder, name, ir.FloatType(), ir.FloatType()(0), vector, fastmath=("reassoc",))
+
+
+@_instruction(types.intp(_vector, _vector))
+def lanes_below(builder: Any, a: Any, b: Any) -> Any:
+    """Return a bit for each lane, set where a < b."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES)), ir.IntType(64))
+
+
+@_instruction(types.int64(types.int64))
+def count_bits(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
+@_instruction(types.int64(types.int64))
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, cgutils.false_bit)
+
+
+@_instruction(_vector(_pointer, types.intp, types.int32))
+def _load_first(builder: Any, pointer: Any, offset: Any, count: Any) -> Any:
+    mask = builder.icmp_signed("<", _INTS(list(range(LANES))), _broadcast(builder, count))
+    address = _address(builder, pointer, offset)
+    return _call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FLOATS, address, ir.IntType(32)(4), mask, _ZEROS)
+
+
+def _define_operator(symbol: Callable[[Any, Any], Any], name: str) -> None:
+    instruction = _instruction(_vector(_vector, _vector))(lambda builder, a, b: getattr(builder, name)(a, b))
+    overload(symbol)(lambda a, b: (lambda a, b: instruction(a, b)) if a == b == _vector else None)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+@inline
+def load_within(row: Pointer, start: int, length: int) -> Vector:
+    """Load from a row of `length` floats, with zeros past its end."""
+    return load(row, start) if start + LANES <= length else _load_first(row, start, length - start)
+
+
+@inline
+def add_within(row: Pointer, start: int, length: int, vector: Vector) -> None:
+    """Add to a row of `length` floats, touching nothing past its end."""
+    if start + LANES <= length:
+        store(row, start, load(row, start) + vector)
+    else:
+        for index in range(length - start):
+            row[start + index] += lane(vector, index)
+
+
+@inline
+def block_product(
+    left: Pointer, row_step: int, inner_step: int, right: Pointer, right_step: int, depth: int
+) -> tuple[Vector, ...]:
+    """Multiply a ROWS x depth matrix by a depth x LANES one. The steps are their strides in floats."""
+    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = splat(0)
+    for k in range(depth):
+        column, row = at(left, k * inner_step), load(right, k * right_step)
+        sum0 = multiply_add(splat(column[0]), row, sum0)
+        sum1 = multiply_add(splat(column[row_step]), row, sum1)
+        sum2 = multiply_add(splat(column[2 * row_step]), row, sum2)
+        sum3 = multiply_add(splat(column[3 * row_step]), row, sum3)
+        sum4 = multiply_add(splat(column[4 * row_step]), row, sum4)
+        sum5 = multiply_add(splat(column[5 * row_step]), row, sum5)
+    return sum0, sum1, sum2, sum3, sum4, sum5
+
+
+def round_up(count: int, multiple: int) -> int:
+    """Return the first multiple at or above `count`."""
+    return -(-count // multiple) * multiple

@@ -1,0 +1,76 @@
+"""A rank-based evaluator that prunes TransA's candidates by bounds."""
+
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from pykeen.evaluation import MetricResults, RankBasedEvaluator, evaluator_resolver
+from pykeen.models import Model
+from pykeen.triples.triples_factory import restrict_triples
+from pykeen.utils import prepare_filter_triples
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from .model import TransA
+from .queries import rank
+
+
+
+class TransAEvaluator(RankBasedEvaluator):
+    """Gives :class:`~pykeen.evaluation.RankBasedEvaluator`'s results, but scores only candidates that bounds leave open.
+
+    It takes the same options, and ``filtered=False`` gives raw ranks. Any other model or device goes to the stock
+    evaluator, as do subclasses of TransA and ``predict_with_sigmoid``, whose scores the bounds may not fit.
+    """
+
+    def evaluate(self, model: Model, mapped_triples: Tensor, *args: Any, **kwargs: Any) -> MetricResults:
+        """Evaluate the model. The arguments are those of :meth:`pykeen.evaluation.Evaluator.evaluate`."""
+        call = inspect.signature(super().evaluate).bind(model, mapped_triples, *args, **kwargs)
+        call.apply_defaults()
+        options = call.arguments
+        triples = _restrict(mapped_triples, options)
+        if type(model) is not TransA or triples is None or not self._suits(model, options):
+            return super().evaluate(**options)
+
+        model.eval()
+        self.clear()
+        known = self._known_triples(triples, options["additional_filter_triples"])
+        candidates = _ids(options["restrict_entities_to"])
+        self.num_entities = model.num_entities if candidates is None else len(candidates)
+        bar = {"desc": "Evaluating on cpu", "total": len(triples) * len(options["targets"]), "unit": "query"}
+        bar |= dict(options["tqdm_kwargs"] or {}) | ({} if options["use_tqdm"] else {"disable": True})
+        with tqdm(**bar) as progress:
+            for target in options["targets"]:
+                both = rank(model, triples, target, known, candidates, progress.update)
+                ranks = both.filtered if self.filtered else both.raw
+                for rank_type, values in ranks.items():
+                    self.ranks[target, rank_type].append(values.numpy())
+                self.num_candidates[target].append(ranks.number_of_options.numpy())
+        return self.finalize()
+
+    def _suits(self, model: TransA, options: dict[str, Any]) -> bool:
+        on_cpu = model.device.type == torch.device(options["device"] or "cpu").type == "cpu"
+        plain = not model.predict_with_sigmoid and self.mode is None
+        return on_cpu and plain and set(options["targets"]) <= {"head", "tail"}
+
+    def _known_triples(self, triples: Tensor, additional: Tensor | list[Tensor] | None) -> Tensor | None:
+        if not self.filtered:
+            return None
+        if additional is None:
+            return prepare_filter_triples(triples)  # For its warning. Given more, it spends seconds on duplicates.
+        return additional if isinstance(additional, Tensor) else torch.cat([triples[:0], *additional])
+
+
+def _ids(ids: Collection[int] | Tensor | None) -> Tensor | None:
+    return ids if ids is None or isinstance(ids, Tensor) else torch.tensor(list(ids), dtype=torch.long)
+
+
+def _restrict(triples: Tensor, options: dict[str, Any]) -> Tensor | None:
+    """Return the triples within the restrictions, or None if the stock evaluator has to answer for a broken promise."""
+    entities, relations = (_ids(options[f"restrict_{kind}_to"]) for kind in ("entities", "relations"))
+    kept = restrict_triples(triples, *(None if ids is None else ids.tolist() for ids in (entities, relations)))
+    return None if options["pre_filtered_triples"] and len(kept) < len(triples) else kept
+
+
+evaluator_resolver.register(TransAEvaluator, raise_on_conflict=False)

@@ -1,0 +1,39 @@
+"""Knows whether anything is adapting a model's matrices, and stops training if nothing is."""
+
+from typing import Any
+
+from torch import Tensor
+
+#: One or two hand-made steps are a gradient check; more are training.
+_FREE_STEPS = 2
+
+
+class Supervision:
+    """The link from a model to its current training run. A copied or pickled model starts without one."""
+
+    def __init__(self) -> None:
+        #: The run's `Adaptation`.
+        self.adaptation: Any = None
+        #: Where backward passes add dLoss/dW_r at the moment.
+        self.sums: Tensor | None = None
+        self._version, self._steps = -1, 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Supervision, ()
+
+    def require(self) -> None:
+        """Raise an error unless the matrices are being adapted."""
+        if self.adaptation is None:
+            raise RuntimeError(
+                "This TransA is being trained outside PyKEEN's TrainingLoop.train, so its matrices would never adapt. "
+                "Use pipeline(model='TransA') or a PyKEEN training loop; or run each epoch of your own loop inside "
+                "`with pykeen_transa.adapting(model, training_triples_factory):`; or pass metric_update='fixed'."
+            )
+
+    def watch(self, weight: Tensor) -> None:
+        """Notice a loop that changes `weight` by its gradient and never asks for the regularization term."""
+        if self.adaptation is None and weight._version != self._version:
+            self._steps += self._version >= 0
+            if self._steps > _FREE_STEPS:
+                self.require()
+            self._version = weight._version
