@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 # The entry point's target. PyKEEN knows it already, so its list of datasets does not change.
@@ -19,7 +18,7 @@ from pykeen.datasets.nations import Nations
 __all__ = ["Nations"]
 
 
-def _once_bound(parent: ModuleType, actions: dict[str, Callable[[], None]]) -> None:
+def _once_bound(parent: Any, actions: dict[str, Callable[[], None]]) -> None:
     """Run each action as soon as `parent` has the subpackage that its key names."""
     original = type(parent)
 

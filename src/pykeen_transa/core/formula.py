@@ -16,5 +16,5 @@ def to_scores(distances: Tensor, power_norm: bool) -> Tensor:
         return distances.neg_() if power_norm else distances.clamp_min_(0).sqrt_().neg_()
     if power_norm:
         return -distances
-    # The root's slope is infinite at 0.
-    return -distances.clamp_min(torch.finfo(distances.dtype).tiny).sqrt()
+    # The root's slope is infinite at 0, where relu's backward pass replaces it by 0.
+    return -distances.relu().sqrt()

@@ -5,6 +5,7 @@ from typing import Any
 from pykeen.training import TrainingLoop
 from pykeen.training.callbacks import TrainingCallback, callback_resolver
 
+from ..core.sparse import speed_up_adagrad
 from .adaptation import Adaptation
 from .model import TransA
 
@@ -23,9 +24,13 @@ class TransACallback(TrainingCallback):
         models = [module for module in training_loop.model.modules() if isinstance(module, TransA)]
         if not models:
             raise ValueError(f"TransACallback needs a TransA, but the model is a {type(training_loop.model).__name__}")
+        self._sparse = any(model.sparse for model in models)
         self._adaptations = [model.supervision.adaptation for model in models if model.supervision.adaptation]
 
     def pre_batch(self, **kwargs: Any) -> None:
+        # Not earlier: the loop replaces its optimizer after it has registered the callbacks.
+        if self._sparse:
+            speed_up_adagrad(self.optimizer)
         for adaptation in self._adaptations:
             adaptation.start_batch()
 

@@ -16,9 +16,8 @@ from .model import TransA
 from .queries import rank
 
 
-
 class TransAEvaluator(RankBasedEvaluator):
-    """Gives :class:`~pykeen.evaluation.RankBasedEvaluator`'s results, but scores only candidates that bounds leave open.
+    """Gives the stock evaluator's results, but scores only the candidates that bounds leave undecided.
 
     It takes the same options, and ``filtered=False`` gives raw ranks. Any other model or device goes to the stock
     evaluator, as do subclasses of TransA and ``predict_with_sigmoid``, whose scores the bounds may not fit.
@@ -68,8 +67,9 @@ def _ids(ids: Collection[int] | Tensor | None) -> Tensor | None:
 
 def _restrict(triples: Tensor, options: dict[str, Any]) -> Tensor | None:
     """Return the triples within the restrictions, or None if the stock evaluator has to answer for a broken promise."""
-    entities, relations = (_ids(options[f"restrict_{kind}_to"]) for kind in ("entities", "relations"))
-    kept = restrict_triples(triples, *(None if ids is None else ids.tolist() for ids in (entities, relations)))
+    limits = (_ids(options[f"restrict_{kind}_to"]) for kind in ("entities", "relations"))
+    entities, relations = (None if ids is None else ids.tolist() for ids in limits)
+    kept = restrict_triples(triples, entities, relations)
     return None if options["pre_filtered_triples"] and len(kept) < len(triples) else kept
 
 

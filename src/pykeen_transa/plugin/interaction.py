@@ -38,6 +38,11 @@ class TransAInteraction(Interaction[Tensor, tuple[Tensor, Tensor], Tensor]):
         super().__setstate__(state)
         _install_training_hook()
 
+    @property
+    def dimensions(self) -> set[str]:
+        """The names of the sizes. PyKEEN would take "dd" for one."""
+        return {"d"}
+
     def extra_repr(self) -> str:
         return f"power_norm={self.power_norm}"
 

@@ -46,6 +46,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     }
 
     interaction: TransAInteraction
+    sparse: bool
+    supervision: Supervision
 
     # `pykeen train` builds its options from these annotations, and fails on Literal or an annotated **kwargs.
     def __init__(  # type: ignore[no-untyped-def]
@@ -138,6 +140,11 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         """The ``metric_*`` options."""
         return self.relation_representations[1].rule  # type: ignore[return-value]
 
+    @property
+    def device(self) -> torch.device:
+        """Where the model lives. PyKEEN asks several times a step, and would walk all modules to find out."""
+        return self.entity_vectors.device
+
     def forward(
         self,
         h_indices: Tensor,
@@ -161,7 +168,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         """Score (n, 3) triples, as (n, 1)."""
-        return self.forward(*hrt_batch[:, None].unbind(dim=2), mode=mode)
+        return self.forward(hrt_batch[:, 0:1], hrt_batch[:, 1:2], hrt_batch[:, 2:3], mode=mode)
 
     def score_t(
         self,

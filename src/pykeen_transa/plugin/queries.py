@@ -79,7 +79,7 @@ def rank(
     # Filtering leaves the true answer in, though it is known.
     others_known = search.known.stops - search.known.starts - 1
     return RawAndFiltered(
-        raw=_ranks(*counts.sum(dim=1).unbind(dim=1), options),
+        raw=_ranks(counts[..., 0].sum(dim=1), counts[..., 1].sum(dim=1), options),
         filtered=_ranks(counts[:, 0, 0], counts[:, 0, 1] + 1, options - others_known),
     )
 

@@ -8,6 +8,8 @@ from pykeen.nn import Embedding, Representation
 from torch import Tensor
 from torch.nn import functional
 
+from ..core import kernels
+from ..core.sparse import with_distinct_rows
 from ..core.update import MetricRule
 
 
@@ -37,16 +39,16 @@ class Table(Embedding):
         if self.constrainer is None:
             return
         data, gradient = self.weight.data, self.weight.grad
-        if gradient is not None and gradient.is_sparse:
-            rows = gradient._indices()[0]
-            data.index_copy_(0, rows, self._constrain(data.index_select(0, rows)))
-        else:
-            data.copy_(self._constrain(data))
+        rows = None if gradient is None or not gradient.is_sparse else with_distinct_rows(gradient).indices()[0]
+        # Without a gradient this is the model's construction, which should not wait for a kernel.
+        if self.constrainer is functional.normalize and gradient is not None and kernels.suit(data):
+            from ..core.kernels.rows import normalize_
 
-    def _constrain(self, rows: Tensor) -> Tensor:
-        if self.constrainer is functional.normalize:
-            return functional.normalize(rows, out=rows)
-        return self.constrainer(rows)  # type: ignore[misc]
+            normalize_(data, torch.arange(len(data)) if rows is None else rows)
+        elif rows is None:
+            data.copy_(self.constrainer(data))
+        else:
+            data[rows] = self.constrainer(data[rows])
 
 
 class Metric(Representation):

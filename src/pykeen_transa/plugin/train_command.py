@@ -5,7 +5,8 @@ not hold the same labels. For TransA we hand it the files as one dataset, as `pi
 stay as they are.
 """
 
-from functools import wraps
+import logging
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -21,22 +22,28 @@ from .model import TransA
 def _build_command(model: type[Model]) -> click.Command:
     command = build_cli_from_cls(model)
     if issubclass(model, TransA):
-        run: Any = command.callback
-        command.callback = lambda **options: run(**_with_shared_labels(options))
+        command.callback = partial(_run_with_shared_labels, command.callback)
     return command
 
 
-def _with_shared_labels(options: dict[str, Any]) -> dict[str, Any]:
+def _run_with_shared_labels(run: Any, **options: Any) -> Any:
     keys = [f"{split}_triples_factory" for split in ("training", "testing", "validation")]
     training, testing, validation = (options[key] for key in keys)
     if training is None or options["dataset"] is not None:
-        return options
+        return run(**options)
+    inverse = options["create_inverse_triples"]
+    dataset = PathDataset(training, testing or training, validation, create_inverse_triples=inverse)
+    # PyKEEN would warn that it ignores -I for a ready-made dataset, though ours has it already.
+    logger = logging.getLogger("pykeen.datasets.utils")
+    logger.addFilter(_is_not_about_kwargs)
+    try:
+        return run(**options | dict.fromkeys(keys) | {"dataset": dataset})
+    finally:
+        logger.removeFilter(_is_not_about_kwargs)
 
-    class Files(PathDataset):
-        def __init__(self, create_inverse_triples: bool) -> None:
-            super().__init__(training, testing or training, validation, create_inverse_triples=create_inverse_triples)
 
-    return options | dict.fromkeys(keys) | {"dataset": Files}
+def _is_not_about_kwargs(record: logging.LogRecord) -> bool:
+    return "dataset_kwargs" not in record.getMessage()
 
 
 pykeen.models.cli.build_cli_from_cls = _build_command

@@ -3,10 +3,9 @@
 The wrapper is installed when the first TransA is made, and passes every other model straight through.
 """
 
-import gc
 import inspect
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import cache, wraps
 from typing import Any
 
@@ -17,6 +16,7 @@ from torch import optim
 from .adaptation import Adaptation
 from .callback import TransACallback
 from .interaction import TransAInteraction
+from .memory import low_memory_overhead
 from .model import TransA
 
 
@@ -41,7 +41,7 @@ def install() -> None:
             for model in models:
                 if model.metric_rule.update != "fixed":
                     stack.enter_context(Adaptation(model, options["triples_factory"]))
-            stack.enter_context(_cheap_garbage_collection())
+            stack.enter_context(low_memory_overhead())
             return train(**options)
 
     TrainingLoop.train = train_with_transa  # type: ignore[method-assign]
@@ -81,24 +81,12 @@ def _check_sparse(loop: TrainingLoop, options: dict[str, Any]) -> None:
             "Use optimizer='Adagrad', 'SparseAdam' or 'SGD', or set sparse=False."
         )
     for settings in (options, *loop.optimizer.param_groups):
-        for name in ("weight_decay", "momentum", "fused", "gradient_clipping_max_norm", "gradient_clipping_max_abs_value"):
+        for name in (
+            "weight_decay",
+            "momentum",
+            "fused",
+            "gradient_clipping_max_norm",
+            "gradient_clipping_max_abs_value",
+        ):
             if settings.get(name):
                 raise ValueError(f"sparse=True does not work with {name}. Leave it out, or set sparse=False.")
-
-
-@contextmanager
-def _cheap_garbage_collection() -> Iterator[None]:
-    """Hide the objects that exist now from the full collection that PyKEEN runs after each epoch.
-
-    It walks everything that torch and pandas have loaded, which takes longer than a small graph's whole epoch.
-    """
-    # Python 3.12 starts with a few hundred frozen objects. More are the program's own, and we leave those frozen.
-    if gc.get_freeze_count() > 1000:
-        yield
-        return
-    gc.collect()
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()

@@ -14,5 +14,5 @@ def empty(*shape: int) -> Tensor:
     """
     count = math.prod(shape)
     buffer = np.empty(count + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
+    start = -buffer.__array_interface__["data"][0] % 64 // 4
     return torch.from_numpy(buffer[start : start + count].reshape(shape))

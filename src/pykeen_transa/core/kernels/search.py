@@ -28,6 +28,7 @@ from .simd import (
     load,
     lowest_bit,
     multiply_add,
+    opaque,
     round_up,
     splat,
 )
@@ -81,13 +82,17 @@ def _compare(p: Vector, n: Vector, coefficients: Pointer, limit: Vector) -> tupl
 
 
 @inline
-def _decide(query: Pointer, tiles: Pointer, v: Pointer, coefficients: Pointer, dim: int, limit: float) -> tuple[int, int]:
+def _decide(
+    query: Pointer, tiles: Pointer, v: Pointer, coefficients: Pointer, dim: int, limit: float
+) -> tuple[int, int]:
     """Return bit masks of the candidates in a pair of tiles that are surely below the limit, and surely above it."""
     p0 = p1 = n0 = n1 = splat(0)
-    for j in range(dim):
+    j, step = 0, opaque(1)
+    while j < dim:
         x0, x1 = splat(query[j]) - load(tiles, j * LANES), splat(query[j]) - load(tiles, (dim + j) * LANES)
         p0, p1 = multiply_add(splat(v[j]), absolute(x0), p0), multiply_add(splat(v[j]), absolute(x1), p1)
         n0, n1 = multiply_add(x0, x0, n0), multiply_add(x1, x1, n1)
+        j += step
     below0, above0 = _compare(p0, n0, coefficients, splat(limit))
     below1, above1 = _compare(p1, n1, coefficients, splat(limit))
     return below0 | below1 << LANES, above0 | above1 << LANES

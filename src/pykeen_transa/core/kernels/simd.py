@@ -51,7 +51,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(function, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, forceinline=True, error_model="numpy", **options)
 
 
 def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -80,8 +81,7 @@ def _address(builder: Any, pointer: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [offset]), _FLOATS.as_pointer())
 
 
-@intrinsic
-def at(_: Any, array: Any, offset: Any) -> Any:
+def _at(_: Any, array: Any, offset: Any) -> Any:
     """Point `offset` floats into a contiguous array or past a pointer. The caller keeps the array alive."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -91,6 +91,9 @@ def at(_: Any, array: Any, offset: Any) -> Any:
         return builder.gep(base, [step])
 
     return _pointer(array, types.intp), emit
+
+
+at: Any = intrinsic(_at)
 
 
 @_instruction(_vector(_pointer, types.intp))
@@ -142,6 +145,23 @@ def lanes_below(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES)), ir.IntType(64))
 
 
+@_instruction(types.intp(types.intp))
+def opaque(builder: Any, value: Any) -> Any:
+    """Return `value`, hidden from the optimiser. As a loop's step, it keeps LLVM from unrolling and then spilling."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)
+
+
+@_instruction(types.void(_pointer, types.intp))
+def _prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+    read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(pointer, [offset]), read, keep, data)
+
+
+@_instruction(_vector(_vector))
+def square_root(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, vector)
+
+
 @_instruction(types.int64(types.int64))
 def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
@@ -167,6 +187,14 @@ def _define_operator(symbol: Callable[[Any, Any], Any], name: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@inline
+def prefetch(row: Pointer, length: int) -> None:
+    """Start fetching a row that will be needed soon."""
+    for start in range(0, length + LANES - 1, LANES):
+        _prefetch(row, start)
 
 
 @inline
@@ -183,6 +211,16 @@ def add_within(row: Pointer, start: int, length: int, vector: Vector) -> None:
     else:
         for index in range(length - start):
             row[start + index] += lane(vector, index)
+
+
+@inline
+def store_within(row: Pointer, start: int, length: int, vector: Vector) -> None:
+    """Store to a row of `length` floats, touching nothing past its end."""
+    if start + LANES <= length:
+        store(row, start, vector)
+    else:  # A masked store is slow on AMD.
+        for index in range(length - start):
+            row[start + index] = lane(vector, index)
 
 
 @inline

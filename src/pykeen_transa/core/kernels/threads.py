@@ -56,3 +56,5 @@ def _run_on_openmp(kernel: Callable[..., None], calls: list[tuple[Any, ...]]) ->
     _openmp_parallel(_Task(work), None, torch.get_num_threads(), 0)  # type: ignore[misc]
     if errors:
         raise errors[0]
+    for call in pending:  # Left over only if a signal struck a lone thread outside the try.
+        kernel(*call)

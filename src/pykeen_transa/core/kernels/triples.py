@@ -17,10 +17,12 @@ from .simd import (
     add_within,
     at,
     block_product,
+    count_bits,
     kernel,
     load,
     load_within,
     multiply_add,
+    prefetch,
     round_up,
     splat,
     store,
@@ -31,6 +33,8 @@ from .threads import run_in_parts
 
 #: Triples in a block; a multiple of ROWS.
 _BLOCK = 96
+#: How many triples ahead rows are prefetched.
+_AHEAD = 6
 
 
 class ScoredTriples:
@@ -70,15 +74,13 @@ def table_gradient(batches: list[tuple[ScoredTriples, Tensor]], columns: slice, 
     """Return the gradient of the batches' weighted distances for the table that the triples' `columns` index."""
     targets = np.concatenate([scored.sorted[columns] for scored, _ in batches], axis=1)
     if sparse:
-        # Sorting id and place as one number is much quicker than np.unique with its inverse.
-        used = np.sort(targets.ravel() << 32 | np.arange(targets.size))
-        used = used[: _renumber(used, targets.ravel())]
+        used = np.empty(targets.size, np.int64)
+        used = used[: _renumber(targets.ravel(), rows, used)]
     values = empty(len(used) if sparse else rows, batches[0][0].dim)
     first = 0
     for index, (scored, weights) in enumerate(batches):
-        own, clear = targets[:, first : first + len(weights)].copy(), index == 0
-        work = 16 * (clear * values.numel() + own.size * scored.width)
-        run_in_parts(_scatter, values, clear, own, weights, scored.order, scored.slopes, work=work)
+        work = 16 * ((index == 0) * values.numel() + len(targets) * scored.slopes.numel())
+        run_in_parts(_scatter, values, index == 0, targets, first, weights, scored.order, scored.slopes, work=work)
         first += len(weights)
     if not sparse:
         return values
@@ -141,6 +143,8 @@ def _score(
 
         a, r = at(magnitudes, first * width), at(relations, relation * dim)
         for i in range(count):
+            prefetch(at(entities, triples[0, min(first + i + _AHEAD, len(order) - 1)] * dim), dim)
+            prefetch(at(entities, triples[2, min(first + i + _AHEAD, len(order) - 1)] * dim), dim)
             h, t = at(entities, triples[0, first + i] * dim), at(entities, triples[2, first + i] * dim)
             for j in range(0, width, LANES):
                 x = load_within(h, j, dim) + load_within(r, j, dim) - load_within(t, j, dim)
@@ -193,9 +197,18 @@ def _add_outer_products(
 
 @kernel
 def _scatter(
-    part: int, parts: int, _: ndarray, out: ndarray, clear: bool, targets: ndarray, weights: ndarray, order: ndarray, slopes: ndarray
+    part: int,
+    parts: int,
+    _: ndarray,
+    out: ndarray,
+    clear: bool,
+    targets: ndarray,
+    first: int,
+    weights: ndarray,
+    order: ndarray,
+    slopes: ndarray,
 ) -> None:
-    """Sum the weighted slopes into the rows `targets[0]`, and subtract them from the rows `targets[1]`, if given."""
+    """Sum the weighted slopes into the rows `targets[0, first:]`, and subtract them from `targets[1, first:]`."""
     dim, width = out.shape[1], slopes.shape[1]
     low, high = len(out) * part // parts, len(out) * (part + 1) // parts
     own = at(out, low * dim)
@@ -204,18 +217,26 @@ def _scatter(
     for i in range(len(order)):
         weight = weights[order[i]]
         for side in range(len(targets)):
-            if weight != 0 and low <= targets[side, i] < high:
-                row, factor = at(out, targets[side, i] * dim), splat(-weight if side else weight)
+            ahead = targets[side, first + min(i + _AHEAD, len(order) - 1)]
+            prefetch(at(out, (ahead if low <= ahead < high else low) * dim), dim)
+            if weight != 0 and low <= targets[side, first + i] < high:
+                row, factor = at(out, targets[side, first + i] * dim), splat(-weight if side else weight)
                 for j in range(0, dim, LANES):
                     add_within(row, j, dim, factor * load(at(slopes, i * width), j))
 
 
 @kernel
-def _renumber(keys: ndarray, ids: ndarray) -> int:
-    """Turn the sorted keys into the distinct ids and each id into its position among them. Return their number."""
+def _renumber(ids: ndarray, rows: int, used: ndarray) -> int:
+    """Write the distinct ids to `used` in order, replace each id by its position there, and return their number."""
+    # A bit per row is several times quicker than sorting, up to many millions of rows.
+    words, before = np.zeros(rows // 64 + 1, np.int64), np.empty(rows // 64 + 1, np.int64)
+    for row in ids:
+        words[row >> 6] |= 1 << (row & 63)
     count = 0
-    for i in range(len(keys)):
-        row, place = keys[i] >> 32, keys[i] & 0xFFFFFFFF
-        count += count == 0 or keys[count - 1] != row
-        keys[count - 1], ids[place] = row, count - 1
+    for word in range(len(words)):
+        before[word] = count
+        count += count_bits(words[word])
+    for i, row in enumerate(ids):
+        ids[i] = before[row >> 6] + count_bits(words[row >> 6] & ~(-1 << (row & 63)))
+        used[ids[i]] = row
     return count

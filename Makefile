@@ -1,0 +1,38 @@
+# Each target sets up all that it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The version that the figures were measured with. The package itself takes any from setup.cfg's range.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test test-upstream test-installs bench
+
+$(VENV)/ready: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(VENV)/ready
+	$(BIN)/python benchmarks/defaults.py Kinships --seeds 1 --epochs 50
+
+test: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q
+
+# PyKEEN's own model and interaction cases come only with its sdist.
+test-upstream: $(VENV)/ready
+	$(BIN)/pip install --quiet unittest-templates
+	rm -rf build/pykeen && mkdir -p build/pykeen
+	$(BIN)/pip download --quiet --no-deps --no-binary pykeen --dest build/pykeen "$$($(BIN)/pip freeze | grep '^pykeen==')"
+	tar -xzf build/pykeen/*.tar.gz -C build/pykeen --strip-components=1
+	$(BIN)/pytest -q -o pythonpath="build/pykeen tests" -o markers=slow tests/upstream/test_pykeen_cases.py
+
+test-installs: $(VENV)/ready
+	$(BIN)/pytest -q tests/installs/test_installs.py
+
+# DATA is a folder of benchmark sets; without it, graphs of the same shapes are generated.
+bench: $(VENV)/ready
+	$(BIN)/python benchmarks/speed.py $(if $(DATA),--data $(DATA)) $(ONLY)

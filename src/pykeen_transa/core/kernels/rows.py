@@ -1,0 +1,62 @@
+"""Kernels that change distinct rows of a table in place."""
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from .simd import LANES, at, kernel, load_within, multiply_add, prefetch, splat, square_root, store_within, total
+from .threads import run_in_parts
+
+_AHEAD = 6
+
+
+def normalize_(table: Tensor, rows: Tensor) -> None:
+    """Scale the rows to unit length, as `torch.nn.functional.normalize` does."""
+    run_in_parts(_normalize, table, rows, work=16 * len(rows) * table.shape[1])
+
+
+def adagrad_(table: Tensor, squares: Tensor, gradient: Tensor, rate: float, epsilon: float) -> None:
+    """Take Adagrad's step for a coalesced sparse gradient; `squares` is its running sum."""
+    values = gradient.values()
+    run_in_parts(
+        _adagrad, table, squares, gradient.indices()[0], values, rate, float(epsilon), work=32 * values.numel()
+    )
+
+
+@kernel
+def _normalize(part: int, parts: int, _: ndarray, table: ndarray, rows: ndarray) -> None:
+    dim = table.shape[1]
+    for i in range(len(rows) * part // parts, len(rows) * (part + 1) // parts):
+        prefetch(at(table, rows[min(i + _AHEAD, len(rows) - 1)] * dim), dim)
+        row, squares = at(table, rows[i] * dim), splat(0)
+        for j in range(0, dim, LANES):
+            squares = multiply_add(load_within(row, j, dim), load_within(row, j, dim), squares)
+        factor = splat(1 / max(np.sqrt(total(squares)), 1e-12))
+        for j in range(0, dim, LANES):
+            store_within(row, j, dim, factor * load_within(row, j, dim))
+
+
+@kernel
+def _adagrad(
+    part: int,
+    parts: int,
+    _: ndarray,
+    table: ndarray,
+    squares: ndarray,
+    rows: ndarray,
+    values: ndarray,
+    rate: float,
+    epsilon: float,
+) -> None:
+    dim = table.shape[1]
+    for i in range(len(rows) * part // parts, len(rows) * (part + 1) // parts):
+        ahead = rows[min(i + _AHEAD, len(rows) - 1)] * dim
+        prefetch(at(table, ahead), dim)
+        prefetch(at(squares, ahead), dim)
+        row, row_squares = at(table, rows[i] * dim), at(squares, rows[i] * dim)
+        for j in range(0, dim, LANES):
+            gradient = load_within(at(values, i * dim), j, dim)
+            summed = multiply_add(gradient, gradient, load_within(row_squares, j, dim))
+            step = splat(rate) * gradient / (square_root(summed) + splat(epsilon))
+            store_within(row_squares, j, dim, summed)
+            store_within(row, j, dim, load_within(row, j, dim) - step)

@@ -1,0 +1,101 @@
+"""Nothing trains a non-TransA in silence."""
+
+import copy
+
+import pytest
+import torch
+from helpers import assert_adapted, random_graph, random_model, train
+from pykeen.pipeline import pipeline
+from pykeen.training import SLCWATrainingLoop
+
+from pykeen_transa import TransA, TransACallback, adapting
+
+GRAPH = random_graph()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("embedding_dim", 0),
+        ("embedding_dim", 2.5),
+        ("metric_update", "Loss"),
+        ("metric_start", "zeros"),
+        ("metric_scale", 0),
+        ("metric_scale", float("nan")),
+        ("metric_norm", 3),
+        ("metric_prior", -1),
+        ("metric_rate", 0),
+        ("metric_rate", "0.1"),
+        ("power_norm", "no"),
+        ("sparse", None),
+    ],
+)
+def test_bad_options(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be .* but got {value!r}"):
+        TransA(triples_factory=GRAPH, **{name: value})
+
+
+def test_matrices_beyond_memory():
+    with pytest.raises(MemoryError, match=r"4 x 1,000,000 x 1,000,000 numbers take 16,000.0 GB.* GB are available"):
+        TransA(triples_factory=GRAPH, embedding_dim=10**6)
+
+
+def test_the_interaction_alone():
+    with pytest.raises(ValueError, match="Write model='TransA'"):
+        pipeline(dataset="Nations", interaction="TransA", dimensions=4)
+
+
+def test_the_callback_with_another_model():
+    with pytest.raises(ValueError, match="needs a TransA, but the model is a TransE"):
+        train(model="TransE", training_kwargs={"callbacks": TransACallback()})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"optimizer": "adam"}, "'Adagrad', 'SparseAdam' or 'SGD'"),
+        ({"optimizer": "adagrad", "training_loop": "lcwa"}, "needs training_loop='sLCWA'"),
+        ({"optimizer": "adagrad", "optimizer_kwargs": {"weight_decay": 0.1}}, "weight_decay"),
+        ({"optimizer": "sgd", "optimizer_kwargs": {"momentum": 0.9}}, "momentum"),
+        ({"optimizer": "sgd", "training_kwargs": {"gradient_clipping_max_abs_value": 1}}, "gradient_clipping"),
+    ],
+)
+def test_sparse_with_what_needs_dense_gradients(options, message):
+    with pytest.raises(ValueError, match=message):
+        train({"sparse": True}, **options)
+
+
+def own_epoch(model):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for batch in GRAPH.mapped_triples.split(20):
+        optimizer.zero_grad()
+        (model.score_hrt(batch.flip(1)) - model.score_hrt(batch) + 1).relu().mean().backward()
+        optimizer.step()
+        model.post_parameter_update()
+
+
+def test_a_loop_of_ones_own(backend):
+    model = random_model(GRAPH).reset_parameters_().train()
+    with pytest.raises(RuntimeError, match=r"with pykeen_transa.adapting\("):
+        own_epoch(model)
+    with adapting(model, GRAPH):
+        own_epoch(model)
+    assert_adapted(model)
+
+
+def test_a_fixed_metric_needs_no_callback():
+    model = random_model(GRAPH, metric_update="fixed").train()
+    before = model.entity_vectors.clone()
+    own_epoch(model)
+    assert not torch.equal(model.entity_vectors, before)
+
+
+def test_pykeens_step_outside_its_loop():
+    """PyKEEN's Lightning modules take their steps this way."""
+    model, triples = random_model(GRAPH).train(), GRAPH.mapped_triples
+    with adapting(model, GRAPH):
+        unsupervised_copy = copy.deepcopy(model)
+    batch = {"positives": triples, "negatives": triples[:, None].flip(2)}
+    for each in (model, unsupervised_copy):
+        with pytest.raises(RuntimeError, match="would never adapt"):
+            SLCWATrainingLoop._process_batch_static(each, each.loss, None, batch, None, None)
