@@ -141,9 +141,11 @@ def test_gradient_is_finite_at_zero_distance(backend):
 
 
 @pytest.mark.parametrize("target", ["triples", *COLUMNS])
-def test_regularizer_term_equals_pykeens(backend, target):
-    model = random_model(GRAPH, regularizer="powersum", regularizer_kwargs={"weight": 0.2}, metric_update="fixed")
-    transe = TransE(triples_factory=GRAPH, embedding_dim=19, regularizer="powersum", random_seed=2)
+@pytest.mark.parametrize(("name", "p"), [("powersum", 2), ("powersum", 3), ("lp", 2)])
+def test_regularizer_term_equals_pykeens(target, name, p):
+    options = {"regularizer": name, "regularizer_kwargs": {"weight": 0.2, "p": p}}
+    model = random_model(GRAPH, metric_update="fixed", entity_constrainer=None, **options)
+    transe = TransE(triples_factory=GRAPH, embedding_dim=19, random_seed=2, **options)
     transe.load_state_dict(model.state_dict(), strict=False)
     for each in (model.train(), transe):
         each.score_hrt(BATCH) if target == "triples" else score_all(each, target)

@@ -20,7 +20,17 @@ def pairwise_distances(
 
     Where `sums` is given, the backward pass adds dLoss/dW_r to it in place.
     """
-    return _PairwiseDistances.apply(queries, relations, matrices, candidates, sums)
+    if torch.is_grad_enabled():
+        return _PairwiseDistances.apply(queries, relations, matrices, candidates, sums)
+    # A lone query over few candidates is done before a kernel has laid out its matrix.
+    if kernels.suit(candidates) and len(queries) * len(candidates) >= 4 * kernels.MIN_ROWS:
+        from .kernels.pairwise import distances
+
+        return distances(queries, relations, matrices, candidates)
+    out = queries.new_empty(len(queries), len(candidates))
+    for rows, columns, _, a, products in _tiles(queries, relations, matrices, candidates):
+        out[rows, columns] = products.mul_(a).sum(dim=2)
+    return out
 
 
 def _tiles(
@@ -50,14 +60,7 @@ class _PairwiseDistances(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(queries, relations, matrices, candidates)
         ctx.sums = sums
-        if kernels.suit(candidates):
-            from .kernels.pairwise import distances
-
-            return distances(queries, relations, matrices, candidates)
-        out = queries.new_empty(len(queries), len(candidates))
-        for rows, columns, _, a, products in _tiles(queries, relations, matrices, candidates):
-            out[rows, columns] = products.mul_(a).sum(dim=2)
-        return out
+        return pairwise_distances(queries, relations, matrices, candidates)
 
     @staticmethod
     @once_differentiable

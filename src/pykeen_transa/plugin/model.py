@@ -157,10 +157,10 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     ) -> Tensor:
         """Score ids whose shapes broadcast."""
         triples = torch.stack(torch.broadcast_tensors(h_indices, r_indices, t_indices), dim=-1)
-        entities, relations = self.entity_representations[0], self.relation_representations[0]
-        if self.training and entities.regularizer is not None:
-            # Looking rows up is what feeds PyKEEN's regularizers.
-            entities(h_indices), relations(r_indices), entities(t_indices)
+        if self.training and torch.is_grad_enabled():
+            entities, relations = self.entity_representations[0], self.relation_representations[0]
+            for table, ids in ((entities, h_indices), (relations, r_indices), (entities, t_indices)):
+                table.regularize(ids)  # type: ignore[operator]
         sums, vectors = self._begin_scoring(mode), self.entity_vectors
         flat = triples.view(-1, 3).to(vectors.device)
         distances = triple_distances(vectors, self.relation_vectors, self.metric_matrices, flat, sums, self.sparse)

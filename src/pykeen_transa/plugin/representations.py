@@ -5,6 +5,7 @@ from typing import Any
 import psutil
 import torch
 from pykeen.nn import Embedding, Representation
+from pykeen.regularizers import PowerSumRegularizer
 from torch import Tensor
 from torch.nn import functional
 
@@ -34,6 +35,19 @@ class Table(Embedding):
         # A pretrained initializer hands over its own tensor, which training would then overwrite.
         self.weight.data = self.weight.data.clone()
         self.weight.grad = None
+
+    def regularize(self, ids: Tensor) -> None:
+        """Feed the regularizer, if there is one, as looking up these rows would."""
+        regularizer = self.regularizer
+        if regularizer is None or not ids.numel():
+            return
+        if type(regularizer) is PowerSumRegularizer and regularizer.dim == -1:
+            # The paper's: a mean over rows. Scaling the distinct rows by their counts gives it for far less.
+            rows, counts = ids.unique(return_counts=True)
+            scale = (counts * (len(rows) / ids.numel())) ** (1 / regularizer.p)
+            regularizer.update(self._plain_forward(rows) * scale[:, None].to(self.weight))
+        else:
+            regularizer.update(self._plain_forward(ids))
 
     def post_parameter_update(self) -> None:
         if self.constrainer is None:

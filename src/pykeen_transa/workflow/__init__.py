@@ -1,0 +1,1 @@
+"""What users do around a model: files, analysis, experiments and storage."""

@@ -1,0 +1,99 @@
+"""Between labels and ids."""
+
+import difflib
+import logging
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.triples import TriplesFactory
+from torch import Tensor
+
+logger = logging.getLogger(__name__)
+
+COLUMNS = ["head", "relation", "tail"]
+
+
+class UnknownLabelError(ValueError):
+    """A label that the model has never seen. The message names the closest ones."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of the entities and of the relations, in the order of their ids."""
+
+    entities: pd.Index
+    relations: pd.Index
+
+    @classmethod
+    def of_rows(cls, *frames: pd.DataFrame) -> Self:
+        """Collect the labels in sorted order, as PyKEEN numbers them."""
+
+        def distinct(*columns: str) -> pd.Index:
+            labels = {label for frame in frames for column in columns for label in frame[column].unique().tolist()}
+            return pd.Index(sorted(labels), dtype=object)
+
+        return cls(distinct("head", "tail"), distinct("relation"))
+
+    @classmethod
+    def of_factory(cls, factory: Any) -> Self:
+        """Take a `TriplesFactory`'s labels."""
+        if not isinstance(factory, TriplesFactory):
+            raise ValueError(f"This needs triples with labels, a TriplesFactory, but got a {type(factory).__name__}")
+        labelings = factory.entity_id_to_label, factory.relation_id_to_label
+        return cls(*(pd.Index([str(labels[i]) for i in range(len(labels))], dtype=object) for labels in labelings))
+
+    def of_column(self, column: str) -> pd.Index:
+        return self.relations if column == "relation" else self.entities
+
+    def encode(self, rows: pd.DataFrame) -> Tensor:
+        """Return the (n, 3) ids, with -1 for an unknown label."""
+        columns = []
+        for name in COLUMNS:
+            column = rows[name].astype("category").cat
+            columns.append(self.of_column(name).get_indexer(column.categories)[column.codes])
+        return torch.from_numpy(np.stack(columns, axis=1).astype(np.int64))
+
+    def decode(self, triples: Tensor) -> pd.DataFrame:
+        """Return the labels of (n, 3) ids."""
+        ids = triples.cpu().numpy()
+        return pd.DataFrame({name: self.of_column(name)[ids[:, i]] for i, name in enumerate(COLUMNS)})
+
+    def find(self, column: str, label: str) -> int:
+        """Return a label's id, or raise `UnknownLabelError`."""
+        if label not in self.of_column(column):
+            raise UnknownLabelError(self.describe_unknown(column, label))
+        return int(self.of_column(column).get_loc(label))
+
+    def describe_unknown(self, column: str, label: str) -> str:
+        """Say in one line that a label is unknown, and which ones are closest."""
+        by_spelling = {known.casefold(): known for known in self.of_column(column)}
+        close = [by_spelling[match] for match in difflib.get_close_matches(label.casefold(), by_spelling, cutoff=0.5)]
+        hint = f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
+        return f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}.{hint}"
+
+    def factory(self, triples: Tensor, create_inverse_triples: bool = False) -> TriplesFactory:
+        """Wrap ids for PyKEEN."""
+        entities, relations = (
+            dict(zip(x.tolist(), range(len(x)), strict=True)) for x in (self.entities, self.relations)
+        )
+        return TriplesFactory(triples, entities, relations, create_inverse_triples=create_inverse_triples)
+
+
+def distinct_triples(triples: Tensor) -> Tensor:
+    """Return the distinct rows in order, as `unique(dim=0)` does, but many times sooner."""
+    ids = triples.numpy()
+    sizes = [int(size) + 1 for size in ids.max(axis=0, initial=0)]
+    keys = np.sort(np.ravel_multi_index(tuple(ids.T), sizes))
+    return torch.from_numpy(np.stack(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], sizes), axis=1))
+
+
+def to_factory(rows: pd.DataFrame, create_inverse_triples: bool = False) -> TriplesFactory:
+    """Number the labels, and drop and report duplicate rows."""
+    labels = Labels.of_rows(rows)
+    triples = distinct_triples(labels.encode(rows))
+    if len(triples) < len(rows):
+        logger.warning("Dropped %d duplicate triples of %d.", len(rows) - len(triples), len(rows))
+    return labels.factory(triples, create_inverse_triples)
