@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from .plugin.model import TransA as TransA
     from .plugin.queries import top_k as top_k
     from .plugin.sampler import MixedNegativeSampler as MixedNegativeSampler
+    from .workflow.breakdown import Breakdown as Breakdown
+    from .workflow.classification import Classifier as Classifier
+    from .workflow.experiments import reproduce as reproduce
+    from .workflow.fitting import fit as fit
+    from .workflow.labels import UnknownLabelError as UnknownLabelError
+    from .workflow.reader import read_triples as read_triples
+    from .workflow.storage import ModelFolderError as ModelFolderError
+    from .workflow.trained import TrainedTransA as TrainedTransA
+    from .workflow.trained import from_pipeline as from_pipeline
+    from .workflow.trained import load as load
+    from .workflow.tuning import tune as tune
+    from .workflow.warm import fit_metric as fit_metric
+    from .workflow.warm import warm_start as warm_start
 
 _MODULES = {
     "MixedNegativeSampler": ".plugin",
@@ -24,6 +37,19 @@ _MODULES = {
     "TransAInteraction": ".plugin",
     "adapting": ".plugin.adaptation",
     "top_k": ".plugin.queries",
+    "Breakdown": ".workflow.breakdown",
+    "Classifier": ".workflow.classification",
+    "ModelFolderError": ".workflow.storage",
+    "TrainedTransA": ".workflow.trained",
+    "UnknownLabelError": ".workflow.labels",
+    "fit": ".workflow.fitting",
+    "fit_metric": ".workflow.warm",
+    "from_pipeline": ".workflow.trained",
+    "load": ".workflow.trained",
+    "read_triples": ".workflow.reader",
+    "reproduce": ".workflow.experiments",
+    "tune": ".workflow.tuning",
+    "warm_start": ".workflow.warm",
 }
 __all__ = list(_MODULES)
 __getattr__, __dir__ = lazy_exports(__name__, _MODULES)

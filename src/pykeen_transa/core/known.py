@@ -16,13 +16,19 @@ class KnownAnswers:
     stops: Tensor
 
     @classmethod
-    def find(cls, query_keys: Tensor, keys: Tensor, answers: Tensor, candidates: int) -> Self:
-        """Match queries to the facts (`keys[j]`, `answers[j]`) by key. Answers are below `candidates`."""
-        distinct, groups = query_keys.unique(return_inverse=True)
+    def find(cls, queries: Tensor, facts: Tensor, candidates: Tensor) -> Self:
+        """Match (n, 2) queries to (m, 3) facts, whose last column is the answer.
+
+        Answers become positions among the ascending ids `candidates`. Those that are no candidate are dropped.
+        """
+        distinct, groups = (queries[:, 0] << 31 | queries[:, 1]).unique(return_inverse=True)
+        keys, size = facts[:, 0] << 31 | facts[:, 1], max(1, len(candidates))
         relevant = torch.isin(keys, distinct)
-        codes = (torch.searchsorted(distinct, keys[relevant]) * candidates + answers[relevant]).unique()
-        starts, stops = (torch.searchsorted(codes, (groups + step) * candidates) for step in (0, 1))
-        return cls(codes % candidates, starts, stops)
+        keys, answers = keys[relevant], facts[relevant, 2]
+        codes = torch.searchsorted(distinct, keys) * size + torch.searchsorted(candidates, answers)
+        codes = codes[torch.isin(answers, candidates)].unique()
+        starts, stops = (torch.searchsorted(codes, (groups + step) * size) for step in (0, 1))
+        return cls(codes % size, starts, stops)
 
     def __getitem__(self, queries: Tensor) -> "KnownAnswers":
         return KnownAnswers(self.answers, self.starts[queries], self.stops[queries])

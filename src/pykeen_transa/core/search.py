@@ -15,6 +15,8 @@ from .pairwise import pairwise_distances
 _KERNEL_QUERIES, _DENSE_SCORES = 2048, 2**22
 #: The kernel keeps its best answers in a sorted list, which is slow when long.
 _MAX_KERNEL_K = 512
+#: Fewer queries are scored in full before the candidates would be laid out for the sweep.
+_MIN_KERNEL_QUERIES = 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Search:
                 counts[rows] = sweep.count(self.queries[rows], self.relations[rows], self.known[rows], truths[rows])
                 progress(len(rows))
             return counts
-        for rows, scores, known in self._dense():
+        for rows, scores, known in _in_chunks(self._scores, self.known, len(self.candidates)):
             true_scores = scores.gather(1, truths[rows, None])
             for column, better in enumerate((scores > true_scores, scores >= true_scores)):
                 counts[rows, 0, column] = (better & ~known).sum(dim=1)
@@ -60,23 +62,38 @@ class Search:
     def best(self, k: int) -> tuple[Tensor, Tensor]:
         """Return the positions and scores of each query's k best unknown candidates, padded with -1 and -inf."""
         k = min(k, len(self.candidates))
-        positions, scores = self.relations.new_empty(len(self.queries), k), self.queries.new_empty(len(self.queries), k)
-        if kernels.suit(self.candidates) and k <= _MAX_KERNEL_K and len(self.queries) > 1:
-            from .kernels.search import Sweep
+        if not kernels.suit(self.candidates) or k > _MAX_KERNEL_K or len(self.queries) < _MIN_KERNEL_QUERIES:
+            return best_of_all(self._scores, self.known, len(self.candidates), k)
+        from .kernels.search import Sweep
 
-            sweep = Sweep(self.matrices, self.candidates, self.power_norm)
-            for rows in self._by_relation():
-                positions[rows], distances = sweep.best(self.queries[rows], self.relations[rows], self.known[rows], k)
-                scores[rows] = to_scores(distances, self.power_norm)
-        else:
-            for rows, all_scores, known in self._dense():
-                scores[rows], positions[rows] = all_scores.masked_fill_(known, -torch.inf).topk(k, dim=1)
+        sweep = Sweep(self.matrices, self.candidates, self.power_norm)
+        positions, scores = self.relations.new_empty(len(self.queries), k), self.queries.new_empty(len(self.queries), k)
+        for rows in self._by_relation():
+            positions[rows], distances = sweep.best(self.queries[rows], self.relations[rows], self.known[rows], k)
+            scores[rows] = to_scores(distances, self.power_norm)
         return positions.masked_fill_(scores.isneginf(), -1), scores
 
-    def _by_relation(self, size: int = _KERNEL_QUERIES) -> tuple[Tensor, ...]:
-        return self.relations.argsort(stable=True).split(size) if len(self.relations) else ()
+    def _by_relation(self) -> tuple[Tensor, ...]:
+        return self.relations.argsort(stable=True).split(_KERNEL_QUERIES) if len(self.relations) else ()
 
-    def _dense(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        for rows in self._by_relation(max(1, _DENSE_SCORES // max(1, len(self.candidates)))):
-            distances = pairwise_distances(self.queries[rows], self.relations[rows], self.matrices, self.candidates)
-            yield rows, to_scores(distances, self.power_norm), self.known[rows].mask(len(self.candidates))
+    def _scores(self, rows: Tensor) -> Tensor:
+        distances = pairwise_distances(self.queries[rows], self.relations[rows], self.matrices, self.candidates)
+        return to_scores(distances, self.power_norm)
+
+
+def best_of_all(
+    score: Callable[[Tensor], Tensor], known: KnownAnswers, candidates: int, k: int
+) -> tuple[Tensor, Tensor]:
+    """Do what `Search.best` does for any function that scores some of the queries against all candidates."""
+    chunks = _in_chunks(score, known, candidates)
+    best = [scores.masked_fill_(mask, -torch.inf).topk(min(k, candidates), dim=1) for _, scores, mask in chunks]
+    scores, positions = (torch.cat(parts) for parts in zip(*best, strict=True))
+    return positions.masked_fill_(scores.isneginf(), -1), scores
+
+
+def _in_chunks(
+    score: Callable[[Tensor], Tensor], known: KnownAnswers, candidates: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    queries = torch.arange(len(known.starts), device=known.starts.device)
+    for rows in queries.split(max(1, _DENSE_SCORES // max(1, candidates))):
+        yield rows, score(rows), known[rows].mask(candidates)

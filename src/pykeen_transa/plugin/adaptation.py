@@ -1,6 +1,6 @@
 """Collects an epoch's sums of a a' and sets the matrices from them, whichever loop runs the epoch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
@@ -24,6 +24,7 @@ class Adaptation:
         # Not a buffer: it is empty between epochs, and DDP would broadcast it on every step.
         self.sums = torch.zeros_like(model.metric_matrices)
         self.saw_negatives = False
+        self._loss_scale: float | None = None
 
     def __enter__(self) -> Self:
         self.model.supervision.adaptation = self
@@ -32,23 +33,27 @@ class Adaptation:
     def __exit__(self, *_: object) -> None:
         self.model.supervision.adaptation = self.model.supervision.sums = None
 
-    def start_batch(self) -> None:
-        """Let the coming backward passes count."""
+    def start_batch(self, loss_scale: float | None = None) -> None:
+        """Let the coming backward passes count. `loss_scale` is a gradient scaler's factor on them."""
         if self.rule.update == "loss":
-            self.model.supervision.sums = self.sums
+            self._loss_scale = loss_scale
+            self.model.supervision.sums = self.sums if loss_scale is None else torch.zeros_like(self.sums)
 
     def finish_batch(self, batch: Any) -> None:
         """Stop counting backward passes. Under the paper's rule, add the batch if it has negatives."""
-        self.model.supervision.sums = None
+        scaled, self.model.supervision.sums = self.model.supervision.sums, None
+        # The scaler changes its factor as it goes, and skips the steps that overflow. So do we.
+        if scaled is not None and self._loss_scale is not None and scaled.isfinite().all():
+            self.sums.add_(scaled, alpha=1 / self._loss_scale)
         if self.rule.update == "paper" and isinstance(batch, Mapping) and "negatives" in batch:
             self._add_paper_sums(batch["positives"], batch["negatives"], batch.get("masks"))
             self.saw_negatives = True
 
-    def finish_epoch(self) -> None:
-        """Set the matrices, and start the sums afresh."""
+    def finish_epoch(self, combine: Callable[[Tensor], Tensor] = lambda sums: sums) -> None:
+        """Set the matrices, and start the sums afresh. `combine` adds those of other processes."""
         if self.rule.update == "paper" and not self.saw_negatives:
             self._add_paper_sums(self.triples, *self._sampler.sample(self.triples))
-        self.rule.apply_(self.model.metric_matrices, self.sums, self.counts)
+        self.rule.apply_(self.model.metric_matrices, combine(self.sums), self.counts)
         self.sums.zero_()
         self.saw_negatives = False
 

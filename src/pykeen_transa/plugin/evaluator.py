@@ -37,21 +37,22 @@ class TransAEvaluator(RankBasedEvaluator):
         known = self._known_triples(triples, options["additional_filter_triples"])
         candidates = _ids(options["restrict_entities_to"])
         self.num_entities = model.num_entities if candidates is None else len(candidates)
-        bar = {"desc": "Evaluating on cpu", "total": len(triples) * len(options["targets"]), "unit": "query"}
+        bar = {"desc": "Evaluating", "total": len(triples) * len(options["targets"]), "unit": "query"}
         bar |= dict(options["tqdm_kwargs"] or {}) | ({} if options["use_tqdm"] else {"disable": True})
         with tqdm(**bar) as progress:
             for target in options["targets"]:
                 both = rank(model, triples, target, known, candidates, progress.update)
                 ranks = both.filtered if self.filtered else both.raw
                 for rank_type, values in ranks.items():
-                    self.ranks[target, rank_type].append(values.numpy())
-                self.num_candidates[target].append(ranks.number_of_options.numpy())
+                    self.ranks[target, rank_type].append(values.cpu().numpy())
+                self.num_candidates[target].append(ranks.number_of_options.cpu().numpy())
         return self.finalize()
 
     def _suits(self, model: TransA, options: dict[str, Any]) -> bool:
         on_cpu = model.device.type == torch.device(options["device"] or "cpu").type == "cpu"
         plain = not model.predict_with_sigmoid and self.mode is None
-        return on_cpu and plain and set(options["targets"]) <= {"head", "tail"}
+        # The stock evaluator fails on raw ranks, so those are ours on any device.
+        return (on_cpu or not self.filtered) and plain and set(options["targets"]) <= {"head", "tail"}
 
     def _known_triples(self, triples: Tensor, additional: Tensor | list[Tensor] | None) -> Tensor | None:
         if not self.filtered:

@@ -67,6 +67,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         entity_constrainer: Hint[Constrainer] = functional.normalize,
         relation_initializer: Hint[Initializer] = xavier_uniform_norm_,
         relation_constrainer: Hint[Constrainer] = None,
+        metric_initializer: Hint[Initializer] = None,
         regularizer: HintOrType[Regularizer] = None,
         regularizer_kwargs: OptionalKwargs = None,
         **kwargs,  # noqa: ANN003
@@ -88,6 +89,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         :param entity_constrainer: Applied to the entity vectors after each step, row by row. None leaves them free.
         :param relation_initializer: How the relation vectors start.
         :param relation_constrainer: Applied to the relation vectors after each step, row by row.
+        :param metric_initializer: A function from the (relations, d, d) starting matrices to those that training
+            begins with instead, as in a warm start.
         :param regularizer: For the entity and relation vectors. The paper's is ``"powersum"``.
         :param regularizer_kwargs: Its options, such as the paper's C as ``weight``.
         :param kwargs: Passed to :class:`pykeen.models.ERModel`.
@@ -104,7 +107,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             "regularizer": regularizer,
             "regularizer_kwargs": regularizer_kwargs,
         }
-        metric = Metric(triples_factory.num_relations, int(embedding_dim), rule)
+        metric = Metric(triples_factory.num_relations, int(embedding_dim), rule, metric_initializer)
         super().__init__(
             triples_factory=triples_factory,
             interaction=TransAInteraction(power_norm=bool(power_norm)),

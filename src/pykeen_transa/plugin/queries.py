@@ -72,7 +72,7 @@ def rank(
     """
     triples = triples.to(model.device)
     known = triples if known is None else torch.cat([known.to(triples), triples])
-    anchors, relations, truths = _towards(target, triples)
+    anchors, relations, truths = (triples if target == "tail" else triples.flip(1)).unbind(dim=1)
     search, ids = _search(model, anchors, relations, target, known, candidates)
     counts = search.count_better(torch.searchsorted(ids, truths.contiguous()), progress)
     options = torch.full_like(truths, len(ids))
@@ -87,11 +87,6 @@ def rank(
 def _ranks(above: Tensor, at_least: Tensor, options: Tensor) -> Ranks:
     realistic = (above + 1 + at_least).float() * 0.5
     return Ranks(optimistic=above + 1, realistic=realistic, pessimistic=at_least, number_of_options=options)
-
-
-def _towards(target: str, triples: Tensor) -> tuple[Tensor, ...]:
-    """Return the columns as the given entity, the relation and the answer."""
-    return (triples if target == "tail" else triples.flip(1)).unbind(dim=1)
 
 
 def _search(
@@ -114,12 +109,8 @@ def _search(
             if len(outside := column[(column < 0) | (column >= limit)]):
                 raise IndexError(f"The model has no {kind} {int(outside[0])}: its ids go from 0 to {limit - 1}")
 
-    known_anchors, known_relations, answers = _towards(target, known)
-    keys = known_anchors * model.num_relations + known_relations
-    if candidates is not None:
-        allowed = torch.isin(answers, ids)
-        keys, answers = keys[allowed], torch.searchsorted(ids, answers[allowed])
-    known_answers = KnownAnswers.find(anchors * model.num_relations + relations, keys, answers, max(1, len(ids)))
+    facts = known if target == "tail" else known.flip(1)
+    known_answers = KnownAnswers.find(torch.stack([anchors, relations], dim=1), facts, ids)
 
     # With inverse triples, PyKEEN asks for heads as the tails of the inverse relation.
     rows = 2 * relations + (target == "head") if model.use_inverse_triples else relations

@@ -70,9 +70,11 @@ class Metric(Representation):
 
     matrices: Tensor
 
-    def __init__(self, max_id: int, dim: int, rule: MetricRule) -> None:
+    def __init__(self, max_id: int, dim: int, rule: MetricRule, initializer: Any = None) -> None:
         super().__init__(max_id=max_id, shape=(dim, dim), unique=False)
-        self.rule = rule
+        if initializer is not None and not callable(initializer):
+            raise ValueError(f"metric_initializer must be a function, but got {initializer!r}. See also metric_start.")
+        self.rule, self.initializer = rule, initializer
         _check_memory(max_id, dim)
         self.register_buffer("matrices", torch.empty(max_id, dim, dim))
 
@@ -81,6 +83,11 @@ class Metric(Representation):
 
     def reset_parameters(self) -> None:
         self.matrices.copy_(self.rule.starting_matrix(self.matrices))
+        if self.initializer is not None:
+            matrices = self.matrices.copy_(self.initializer(self.matrices))
+            usable = matrices.isfinite().all() and matrices.min() >= 0 and matrices.amax(dim=(1, 2)).min() > 0
+            if not (usable and torch.equal(matrices, matrices.mT)):
+                raise ValueError("metric_initializer must give symmetric, non-negative, finite and non-zero matrices")
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         return self.matrices if indices is None else self.matrices[indices.to(self.matrices.device)]

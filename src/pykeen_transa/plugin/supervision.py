@@ -26,7 +26,8 @@ class Supervision:
         if self.adaptation is None:
             raise RuntimeError(
                 "This TransA is being trained outside PyKEEN's TrainingLoop.train, so its matrices would never adapt. "
-                "Use pipeline(model='TransA') or a PyKEEN training loop; or run each epoch of your own loop inside "
+                "Use pipeline(model='TransA') or a PyKEEN training loop; with Lightning, add "
+                "pykeen_transa.plugin.lightning.TransALightningCallback(); run each epoch of your own loop inside "
                 "`with pykeen_transa.adapting(model, training_triples_factory):`; or pass metric_update='fixed'."
             )
 

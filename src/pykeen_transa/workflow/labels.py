@@ -14,6 +14,8 @@ from torch import Tensor
 logger = logging.getLogger(__name__)
 
 COLUMNS = ["head", "relation", "tail"]
+#: How many unknown labels of one file get suggestions. Each costs a pass over all labels.
+_SUGGESTED = 20
 
 
 class UnknownLabelError(ValueError):
@@ -64,15 +66,30 @@ class Labels:
     def find(self, column: str, label: str) -> int:
         """Return a label's id, or raise `UnknownLabelError`."""
         if label not in self.of_column(column):
-            raise UnknownLabelError(self.describe_unknown(column, label))
+            raise UnknownLabelError(self._describe_unknown(column, label))
         return int(self.of_column(column).get_loc(label))
 
-    def describe_unknown(self, column: str, label: str) -> str:
-        """Say in one line that a label is unknown, and which ones are closest."""
+    def problems(self, rows: pd.DataFrame, unknown: np.ndarray) -> np.ndarray:
+        """Return None for each row, or a message about its cells that the (n, 3) mask marks as unknown."""
+        problems, messages = np.full(len(rows), None), dict[tuple[bool, str], str]()
+        cells = rows[unknown.any(axis=1)].to_numpy()
+        for labels, row in zip(cells, np.flatnonzero(unknown.any(axis=1)), strict=True):
+            keys = dict.fromkeys((column == 1, labels[column]) for column in np.flatnonzero(unknown[row]))
+            for is_relation, label in keys:
+                if (is_relation, label) not in messages:
+                    column, suggest = COLUMNS[int(is_relation)], len(messages) < _SUGGESTED
+                    messages[is_relation, label] = self._describe_unknown(column, label, suggest)
+            problems[row] = " ".join(messages[key] for key in keys)
+        return problems
+
+    def _describe_unknown(self, column: str, label: str, suggest: bool = True) -> str:
+        message = f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}."
+        if not suggest:
+            return message
         by_spelling = {known.casefold(): known for known in self.of_column(column)}
         close = [by_spelling[match] for match in difflib.get_close_matches(label.casefold(), by_spelling, cutoff=0.5)]
         hint = f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
-        return f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}.{hint}"
+        return message + hint
 
     def factory(self, triples: Tensor, create_inverse_triples: bool = False) -> TriplesFactory:
         """Wrap ids for PyKEEN."""
@@ -90,10 +107,17 @@ def distinct_triples(triples: Tensor) -> Tensor:
     return torch.from_numpy(np.stack(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], sizes), axis=1))
 
 
-def to_factory(rows: pd.DataFrame, create_inverse_triples: bool = False) -> TriplesFactory:
-    """Number the labels, and drop and report duplicate rows."""
-    labels = Labels.of_rows(rows)
+def distinct_ids(rows: pd.DataFrame, labels: Labels) -> Tensor:
+    """Encode rows whose labels are all known, and drop and report the duplicates."""
     triples = distinct_triples(labels.encode(rows))
     if len(triples) < len(rows):
         logger.warning("Dropped %d duplicate triples of %d.", len(rows) - len(triples), len(rows))
-    return labels.factory(triples, create_inverse_triples)
+    return triples
+
+
+def is_among(triples: Tensor, others: Tensor) -> Tensor:
+    """Say which triples are among the others. One with an unknown label never is."""
+    sizes = [int(size) + 2 for size in torch.cat([triples, others]).numpy().max(axis=0, initial=0)]
+    keys, other_keys = (pd.Series(np.ravel_multi_index(tuple(x.numpy().T + 1), sizes)) for x in (triples, others))
+    # Hashing only the few triples, and not the many others.
+    return torch.tensor(keys.isin(other_keys[other_keys.isin(keys)]).to_numpy()) & (triples >= 0).all(dim=1)

@@ -1,8 +1,9 @@
 """Finds the triples in a file as people save it: past titles, headers, empty rows and index columns."""
 
+import csv
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 from pykeen.triples import TriplesFactory
 
 from .delimited import MAX_COLUMNS, Cells, read_cells
-from .labels import COLUMNS, to_factory
+from .labels import COLUMNS, Labels, distinct_ids
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ _NAMES = {
     "relation": "r|p|rel|relation|relationship|pred|predicate|property|edge|type",
     "tail": "t|o|tail|obj|object|target|dst|destination|to|e2|entity2|node2",
 }
+_LIST_HEADER = "|".join([*_NAMES.values(), "candidates?|entity|entities|labels?|names?"])
 #: A header is looked for among this many rows.
 _TOP = 20
 
@@ -43,7 +45,9 @@ def read_triples(
     :param create_inverse_triples: Passed to the factory.
     :raises ValueError: If the file is malformed or ambiguous. The message names the line and the remedy.
     """
-    return to_factory(read_rows(path, columns=columns, header=header, delimiter=delimiter), create_inverse_triples)
+    rows = read_rows(path, columns=columns, header=header, delimiter=delimiter)
+    labels = Labels.of_rows(rows)
+    return labels.factory(distinct_ids(rows, labels), create_inverse_triples)
 
 
 def read_rows(path: str | PathLike[str], *, delimiter: str | None = None, **layout: Any) -> pd.DataFrame:
@@ -98,7 +102,7 @@ class _Sheet:
             {name: pd.Categorical.from_codes(codes[:, i], dtype=kind) for i, name in enumerate(COLUMNS)}
         )
 
-    def _keep(self, mask: np.ndarray) -> None:
+    def _keep(self, mask: Any) -> None:
         if not mask.all():
             self.grid, self.rows = self.grid[mask], self.rows[mask]
 
@@ -189,3 +193,15 @@ def _refuse_relation_last(codes: np.ndarray) -> None:
         raise ValueError(
             "its second column holds entities and its third looks like the relations. Set `columns` to give the order"
         )
+
+
+def read_labels(path: str | PathLike[str], known: Collection[str]) -> list[str]:
+    """Return a file's labels, one on each line. The `known` labels settle whether quotes and a header are part."""
+    try:
+        lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+    except UnicodeDecodeError:
+        raise ValueError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
+    known = set(known)
+    labels = [line if line in known or line[0] != '"' else next(csv.reader([line]))[0] for line in lines]
+    has_header = labels and labels[0] not in known and re.fullmatch(_LIST_HEADER, labels[0], re.IGNORECASE)
+    return labels[1:] if has_header else labels

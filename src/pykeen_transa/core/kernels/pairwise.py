@@ -7,13 +7,13 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .memory import empty
 from .simd import (
     LANES,
     ROWS,
     Pointer,
     Vector,
     absolute,
-    add_within,
     at,
     block_product,
     inline,
@@ -23,6 +23,7 @@ from .simd import (
     round_up,
     splat,
     store,
+    store_within,
 )
 from .threads import run_in_parts
 
@@ -33,7 +34,7 @@ _TILES = 16
 def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: Tensor) -> Tensor:
     """Return the (queries, candidates) distances, where query i uses `matrices[relations[i]]`."""
     used, slots = relations.unique(return_inverse=True)
-    out, dim = queries.new_zeros(len(queries), len(candidates)), queries.shape[1]
+    out, dim = empty(len(queries), len(candidates)), queries.shape[1]
     run_in_parts(
         _distances,
         *(queries, slots, slots.argsort(), pack_triangles(matrices[used]), candidates, out),
@@ -98,4 +99,4 @@ def _distances(
             query, triangle = at(queries, q * dim), at(triangles, slots[q] * triangles.shape[1] * dim * ROWS)
             for i in range(0, size, LANES):
                 f = tile_distances(query, at(tiles, i * dim), triangle, dim, a)
-                add_within(at(out, q * count + first), i, size, f)
+                store_within(at(out, q * count + first), i, size, f)

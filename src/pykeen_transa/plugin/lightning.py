@@ -1,0 +1,85 @@
+"""Data-parallel training through PyKEEN's Lightning modules. Needs the `lightning` extra."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import pytorch_lightning
+import torch
+from pykeen.contrib.lightning import LitModule, SLCWALitModule
+from pykeen.triples.instances import BatchedSLCWAInstances
+from torch.utils.data import DataLoader
+
+from .adaptation import Adaptation
+from .model import TransA
+
+
+class TransALightningCallback(pytorch_lightning.Callback):
+    """Sets W_r after each epoch, as :class:`TransACallback` does, from the sums of all ranks."""
+
+    def __init__(self) -> None:
+        self._adaptation: Adaptation | None = None
+        self._supervising = ExitStack()
+
+    def on_fit_start(self, trainer: pytorch_lightning.Trainer, pl_module: Any) -> None:
+        model = getattr(pl_module, "model", None)
+        if not isinstance(pl_module, LitModule) or not isinstance(model, TransA):
+            raise ValueError("TransALightningCallback needs one of PyKEEN's Lightning modules with model='TransA'")
+        if trainer.world_size > 1 and isinstance(pl_module, SLCWALitModule) and not isinstance(pl_module, ShardedSLCWA):
+            raise ValueError("PyKEEN's SLCWALitModule gives every rank all triples. Use ShardedSLCWA in its place.")
+        if trainer.world_size > 1 and model.sparse:
+            raise ValueError("Data-parallel training needs sparse=False.")
+        if model.metric_rule.update != "fixed":
+            self._adaptation = self._supervising.enter_context(Adaptation(model, pl_module.dataset.training))
+
+    def on_train_batch_start(self, trainer: pytorch_lightning.Trainer, *_: Any) -> None:
+        if self._adaptation is not None:
+            scaler = getattr(trainer.precision_plugin, "scaler", None)
+            self._adaptation.start_batch(loss_scale=None if scaler is None else scaler.get_scale())
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self._adaptation is not None:
+            self._adaptation.finish_batch(batch)
+        # PyKEEN's modules constrain before the next step, which would leave the last one unconstrained.
+        if trainer.is_last_batch:
+            pl_module.model.post_parameter_update()
+            self._finish_epoch(trainer)
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._supervising.close()
+        self._adaptation = None
+
+    def _finish_epoch(self, trainer: pytorch_lightning.Trainer) -> None:
+        if self._adaptation is not None:
+            self._adaptation.finish_epoch(combine=lambda sums: trainer.strategy.reduce(sums, reduce_op="sum"))
+
+
+class ShardedSLCWA(SLCWALitModule):
+    """PyKEEN's sLCWA module, with the training triples dealt out anew to the ranks in each epoch."""
+
+    def train_dataloader(self) -> DataLoader:
+        instances = _Shard.from_triples_factory(
+            self.dataset.training,
+            batch_size=self.batch_size,
+            drop_last=False,
+            negative_sampler=self.negative_sampler,
+            negative_sampler_kwargs=self.negative_sampler_kwargs,
+        )
+        instances.module = self
+        return DataLoader(instances, batch_size=None)
+
+
+class _Shard(BatchedSLCWAInstances):
+    module: LitModule
+
+    def __len__(self) -> int:
+        return -(-(len(self.mapped_triples) // self.module.trainer.world_size) // self.batch_size)
+
+    def iter_triple_ids(self) -> Any:
+        trainer = self.module.trainer
+        # All ranks draw one order. They must take equally many steps, so up to one triple per rank sits an epoch out.
+        seed = trainer.strategy.broadcast(int(torch.randint(2**31, ())))
+        order = torch.randperm(len(self.mapped_triples), generator=torch.Generator().manual_seed(seed))
+        own = order[: len(order) - len(order) % trainer.world_size][trainer.global_rank :: trainer.world_size]
+        # Ranks that were seeded alike would otherwise draw the same negatives.
+        torch.default_generator.manual_seed(seed + 1 + trainer.global_rank)
+        return own.split(self.batch_size)

@@ -1,0 +1,75 @@
+"""The pictures of `explain`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+try:
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError("Pictures need matplotlib: pip install matplotlib") from error
+
+_BLUE, _ORANGE = "#0072b2", "#d55e00"
+#: The share of true triples inside each contour.
+_INSIDE = 0.9
+
+
+def relation_figure(
+    title: str, matrix: np.ndarray, weights: pd.DataFrame, true: np.ndarray, false: np.ndarray
+) -> Figure:
+    """Draw W_r, its weights, and the residuals of true and false triples."""
+    figure = _figure(title, width=13)
+    heat, bars, plane = figure.subplots(1, 3)
+    figure.colorbar(heat.imshow(matrix, cmap="viridis", vmin=0), ax=heat, shrink=0.8)
+    heat.set(title="The matrix $W_r$", xlabel="dimension", ylabel="dimension")
+    bars.bar(weights["dimension"], weights["weight"], color=np.where(weights["weight"] < 0, _ORANGE, _BLUE))
+    bars.set(title="Its LDL weights", xlabel="dimension", ylabel="weight")
+    for axis in (heat.xaxis, heat.yaxis, bars.xaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
+    if len(matrix) > 1 and len(true) and len(false):
+        _draw_plane(plane, matrix, true, false)
+    else:
+        plane.remove()
+    return figure
+
+
+def triple_figure(title: str, parts: pd.DataFrame) -> Figure:
+    """Draw the dimensions that make up most of a triple's distance."""
+    figure, top = _figure(title, width=8), parts.head(20)
+    axes = figure.subplots()
+    axes.bar(top["dimension"].astype(str), top["contribution"], color=_BLUE)
+    summary = f"{len(top)} of {len(parts)} dimensions make up {top['share'].sum():.0%} of the distance"
+    axes.set(title=f"{summary}, {parts['contribution'].sum():.3g}", xlabel="dimension", ylabel="contribution")
+    return figure
+
+
+def _figure(title: str, width: float) -> Figure:
+    figure = Figure(figsize=(width, 4.4), layout="constrained")
+    figure.suptitle(title, parse_math=False, usetex=False, fontweight="bold")
+    return figure
+
+
+def _draw_plane(axes: Any, matrix: np.ndarray, true: np.ndarray, false: np.ndarray) -> None:
+    """Show the two dimensions whose joint term adds most to false triples' distances over true ones'."""
+    true_moments, false_moments = (np.abs(x).T @ np.abs(x) / len(x) for x in (true, false))
+    gains = matrix * (false_moments - true_moments)
+    gains = 2 * gains + gains.diagonal() + gains.diagonal()[:, None]
+    np.fill_diagonal(gains, -np.inf)
+    pair = list(np.unravel_index(gains.argmax(), gains.shape))
+    handles = [
+        axes.scatter(*points[:, pair].T, s=7, color=color, alpha=0.45, linewidths=0, label=label)
+        for points, color, label in ((false, _ORANGE, "false"), (true, _BLUE, "true"))
+    ]
+    reach = 1.1 * np.abs(np.concatenate([true, false])[:, pair]).max() or 1.0
+    grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 301)] * 2), axis=-1)
+    contours: Any = (np.eye(2), "--", "Euclidean"), (matrix[np.ix_(pair, pair)], "-", "learned")
+    for metric, style, label in contours:
+        at_true, on_grid = (((np.abs(x) @ metric) * np.abs(x)).sum(axis=-1) for x in (true[:, pair], grid))
+        axes.contour(*grid.T, on_grid.T, [np.quantile(at_true, _INSIDE)], colors="black", linestyles=style)
+        handles.append(Line2D([], [], color="black", linestyle=style, label=label))
+    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2)
+    title = f"$h + r - t$, with contours\naround {_INSIDE:.0%} of true triples"
+    axes.set(title=title, xlabel=f"dimension {pair[0]}", ylabel=f"dimension {pair[1]}", aspect="equal")

@@ -1,0 +1,117 @@
+"""The `pykeen-transa` command."""
+
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from helpers import run_python
+from pykeen.datasets import Nations
+from pykeen.datasets.nations import NATIONS_TRAIN_PATH
+from pykeen.pipeline import pipeline_from_config
+
+from pykeen_transa import load
+from pykeen_transa.cli import main
+from pykeen_transa.workflow import experiments, settings
+
+MODEL = Path(__file__).parent / "data" / "model-v1"
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def as_json(*arguments, code=0):
+    return json.loads(run(*arguments, "--format", "json", code=code).stdout)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, pykeen_transa.cli\nprint({'torch', 'pandas', 'numpy', 'pykeen'} & set(sys.modules))"
+    assert run_python(code) == "set()\n"
+
+
+def test_fit_then_evaluate(tmp_path):
+    options = ["fit", NATIONS_TRAIN_PATH, "-o", tmp_path / "model", "--epochs", 2, "--columns", "1,2,3"]
+    _, test = as_json(*options)
+    tables = as_json("evaluate", tmp_path / "model")
+    assert {row["by"] for row in tables} == {"overall", "category", "relation"}
+    assert next(row for row in tables if row["side"] == "both")["mrr"] == test["mrr"]
+    assert "N-N" in run("evaluate", tmp_path / "model").stdout
+    assert as_json("evaluate", tmp_path / "model", "--classification")[0]["triples"] == 160
+    assert "or set --overwrite" in run(*options, code=1).stderr
+
+
+def test_predict_equals_its_python_twin(tmp_path):
+    (tmp_path / "candidates").write_text("007\n7\nNA\n")
+    query = ["--head", "北京", "--relation", "is_inverse", "-k", 2, "--candidates", tmp_path / "candidates"]
+    expected = load(MODEL).predict("北京", "is_inverse", k=2, candidates=["007", "7", "NA"])
+    assert len(expected) == 2
+    assert as_json("predict", MODEL, *query) == expected.to_dict("records")
+    assert [line.split()[2] for line in run("predict", MODEL, *query).stdout.splitlines()[2:]] == list(expected["tail"])
+
+
+def test_an_unknown_label_gets_one_line():
+    result = run("predict", MODEL, "--head", "cafe", "--relation", "is_inverse", code=1)
+    assert result.stderr == "Error: Unknown entity 'cafe'. Closest: 'café'.\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "tail"), [(["predict", MODEL, "-k", 1, "--queries"], "?"), (["classify", MODEL], "7")]
+)
+def test_the_other_rows_of_a_file_are_still_answered(tmp_path, command, tail):
+    (tmp_path / "rows.csv").write_text(f"cafe,is_inverse,{tail}\nNA,is_inverse,{tail}\n")
+    bad, good = as_json(*command, tmp_path / "rows.csv", code=1)
+    assert (bad["score"], good["problem"]) == (None, None)
+    assert good["score"] < 0
+    assert run(*command, tmp_path / "rows.csv", code=1).stderr.endswith("Unknown entity 'cafe'. Closest: 'café'.\n")
+
+
+def test_csv_keeps_formulas_as_text():
+    rows = list(csv.reader(io.StringIO(run("export", MODEL, "entities").stdout)))
+    assert {"'=1+1", "007", "7", "NA", '5" disk'} <= {row[0] for row in rows}
+    assert float(rows[1][1]) == pytest.approx(load(MODEL).entity_embeddings().iloc[0, 0])
+    assert as_json("export", MODEL, "matrices")[0].keys() == {"relation", "inverse", "row", *"0123"}
+
+
+def test_explain(tmp_path):
+    assert len(as_json("explain", MODEL, "--relation", "is_inverse", "--plot", tmp_path / "w.png")) == 4
+    assert (tmp_path / "w.png").read_bytes().startswith(b"\x89PNG")
+    assert "weight_difference" in run("explain", MODEL).stdout
+    assert "whole triple" in run("explain", MODEL, "--head", "7", code=1).stderr
+
+
+@pytest.mark.parametrize("path", sorted(experiments.CONFIGS.glob("*.json")), ids=lambda path: path.stem)
+def test_shipped_experiments_run_in_pykeen(path):
+    config = json.loads(path.read_text())
+    config["pipeline"] = settings.override(config["pipeline"], 4, 1, None) | {"dataset": "Nations"}
+    model = pipeline_from_config(config, use_tqdm=False).model
+    control = path.stem.rpartition("-")[2]
+    assert model.metric_rule.update == control if control in ("paper", "fixed") else model.metric_rule.update != "fixed"
+
+
+def test_reproduce(tmp_path, monkeypatch):
+    nations, folder = Nations(), tmp_path / "toy"
+    folder.mkdir()
+    parts = {"train": nations.training.triples, "valid": nations.validation.triples}
+    parts["test"] = [*nations.testing.triples, ["mars", "ngo", "usa"]]
+    parts |= {f"{name}_negatives": [[h, r, h] for h, r, _ in parts[name]] for name in ("valid", "test")}
+    for name, rows in parts.items():
+        (folder / f"{name}.tsv.gz").write_bytes(gzip.compress("\n".join(map("\t".join, rows)).encode()))
+    for name, task, options in (("ranks", "ranking", {"dataset": "Nations"}), ("verdicts", "classification", {})):
+        experiment = {"metadata": {"data": "toy", "tasks": [task]}, "pipeline": {"epochs": 1, **options}}
+        (tmp_path / f"{name}.json").write_text(json.dumps(experiment))
+    monkeypatch.setattr(experiments, "CONFIGS", tmp_path)
+
+    ranks = as_json("reproduce", "ranks", "--data", tmp_path)
+    assert (ranks["triples"], as_json("reproduce", "ranks")["triples"]) == (202, 201)
+    assert 1 / ranks["mean_rank"] < ranks["mrr"] < ranks["hits_at_10"] <= 1
+    verdicts = as_json("reproduce", "verdicts", "--data", folder)
+    assert (verdicts["classified"], verdicts["classified_unseen"]) == (404, 2)
+    assert 0 < verdicts["accuracy"] != verdicts["accuracy_seen"]
+    assert "Set --data" in run("reproduce", "verdicts", code=1).stderr
+    assert "Choose from: ranks, verdicts" in run("reproduce", "wn19", code=1).stderr
