@@ -109,8 +109,7 @@ def calls(clock: Clock, graph: Graph, model: str | Path, dim: int, call: str, sh
 
     def predict_target_loop() -> None:
         for head, relation in queries.tolist():
-            predictions = predict.predict_target(instance, head=head, relation=relation, triples_factory=training)
-            predictions.filter_triples(training).df.head(10)
+            predict.predict_target(instance, head=head, relation=relation, triples_factory=training).df.head(10)
 
     def predict_all() -> None:
         pairs = predict.AllPredictionDataset(instance.num_entities, instance.num_relations)

@@ -40,7 +40,6 @@ def cases(data: Path | None, models: Path) -> Iterator[Case]:
         contenders = both(rank, plain=0.0064, evaluator="rankbased", share=share)
         contenders[OURS] = partial(rank, model=trained, evaluator="TransA")
         contenders["stock evaluator"] = partial(rank, model=trained, evaluator="rankbased", share=share)
-        contenders["untrained"] = partial(rank, model=OURS, evaluator="TransA", share=share)
         yield Case(f"WN18 test ranking, trained, d = {dim}", 1, contenders)
     rank = partial(jobs.ranking, graph=Graph("kinships", data), dim=50, evaluator="rankbased")
     pruning = {OURS: partial(rank, model=OURS, evaluator="TransA"), "stock evaluator": partial(rank, model=OURS)}
@@ -48,7 +47,7 @@ def cases(data: Path | None, models: Path) -> Iterator[Case]:
 
     call = partial(jobs.calls, graph=wn, dim=50)
     contenders = {OURS: partial(call, model=models / "50.pkl", call="top_k")}
-    contenders[TRANSE] = partial(call, model=TRANSE, call="predict_target", share=0.005)
+    contenders[TRANSE] = partial(call, model=TRANSE, call="predict_target", share=0.01)
     yield Case("WN18 top 10 for 10,000 queries, trained, d = 50", 3, contenders)
     for dim in (50, 77, 100, 200):
         contenders = {OURS: partial(call, model=OURS, dim=dim, call="score_t")}

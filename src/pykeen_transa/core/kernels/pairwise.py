@@ -39,7 +39,7 @@ def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: 
         _distances,
         *(queries, slots, slots.argsort(), pack_triangles(matrices[used]), candidates, out),
         work=out.numel() * dim * dim,
-        scratch=(_TILES * dim + dim + ROWS) * LANES,
+        scratch=(_TILES + 1) * dim * LANES,
     )
     return out
 
@@ -60,19 +60,29 @@ def put_in_lane(tile: Pointer, lane: int, row: Pointer, dim: int) -> None:
 
 @inline
 def tile_distances(query: Pointer, tile: Pointer, triangle: Pointer, dim: int, a: Pointer) -> Vector:
-    """Return the distances from a query to a tile's candidates. `a` is scratch for dim + ROWS vectors."""
+    """Return the distances from a query to a tile's candidates. `a` is scratch for dim vectors."""
     for j in range(dim):
         store(a, j * LANES, absolute(splat(query[j]) - load(tile, j * LANES)))
-    for j in range(dim, dim + ROWS):
-        store(a, j * LANES, splat(0))
-    f = splat(0)
-    for i in range(0, dim, ROWS):
-        rest = at(a, i * LANES)
-        y0, y1, y2, y3, y4, y5 = block_product(at(triangle, i * dim + i * ROWS), 1, ROWS, rest, LANES, dim - i)
-        even = multiply_add(y4, load(rest, 4 * LANES), multiply_add(y2, load(rest, 2 * LANES), y0 * load(rest, 0)))
-        odd = multiply_add(y5, load(rest, 5 * LANES), multiply_add(y3, load(rest, 3 * LANES), y1 * load(rest, LANES)))
-        f = f + (even + odd)
+    f, whole = splat(0), dim // ROWS * ROWS
+    for i in range(0, whole, ROWS):
+        block, rest, skipped = at(triangle, i * dim + i * ROWS), at(a, i * LANES), ROWS - 1
+        # A block's first columns are partly below the diagonal, so each row adds its share of those by itself.
+        y = block_product(at(block, skipped * ROWS), 1, ROWS, at(rest, skipped * LANES), LANES, dim - i - skipped)
+        own = splat(0)
+        for row in range(ROWS):
+            own = multiply_add(_add_columns(y[row], block, rest, row, skipped), load(rest, row * LANES), own)
+        f = f + own
+    block, rest = at(triangle, whole * dim + whole * ROWS), at(a, whole * LANES)
+    for row in range(dim - whole):
+        f = multiply_add(_add_columns(splat(0), block, rest, row, dim - whole), load(rest, row * LANES), f)
     return f
+
+
+@inline
+def _add_columns(y: Vector, block: Pointer, a: Pointer, row: int, stop: int) -> Vector:
+    for column in range(row, stop):
+        y = multiply_add(splat(block[column * ROWS + row]), load(a, column * LANES), y)
+    return y
 
 
 @kernel

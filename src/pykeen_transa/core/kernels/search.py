@@ -69,7 +69,7 @@ class Sweep:
             *(queries, slots, pack_triangles(matrices), *eigen_bounds(matrices), self.candidates, self.tiles),
             *(known.answers, known.starts.clone(), known.stops, truths, self.root, *results),
             work=count * self.tiles.numel() * 4,
-            scratch=(2 * dim + ROWS) * LANES + _QUERIES,
+            scratch=2 * dim * LANES + _QUERIES,
         )
         return results
 
@@ -121,7 +121,7 @@ def _sweep(
 ) -> None:
     """Fill `counts` if k is 0, else `best` and `best_distances`, whose width is k."""
     (size, dim), k = candidates.shape, best.shape[1]
-    gathered, a, limits = at(scratch, 0), at(scratch, dim * LANES), at(scratch, (2 * dim + ROWS) * LANES)
+    gathered, a, limits = at(scratch, 0), at(scratch, dim * LANES), at(scratch, 2 * dim * LANES)
     chunk = max(1, _CHUNK // (dim * _PAIR)) * _PAIR
     # Undecided candidates wait here until they fill a tile, each as 2 * position + whether it is known.
     waiting, lengths = np.empty((_QUERIES, LANES + _PAIR), np.int64), np.zeros(_QUERIES, np.int64)

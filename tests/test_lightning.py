@@ -1,0 +1,75 @@
+"""Training through PyKEEN's Lightning modules."""
+
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import ddp_run
+import pytest
+import torch
+from ddp_run import make_module, make_trainer
+from helpers import assert_adapted, assert_close, random_graph, random_model
+from pykeen.contrib.lightning import LCWALitModule, SLCWALitModule
+
+from pykeen_transa import adapting
+from pykeen_transa.plugin.adaptation import Adaptation
+from pykeen_transa.plugin.lightning import TransALightningCallback
+
+
+def test_two_processes_equal_one_that_is_given_their_batches(tmp_path):
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "MASTER_ADDR": "127.0.0.1"}
+    subprocess.run([sys.executable, ddp_run.__file__, tmp_path], check=True, env=os.environ | loopback, timeout=200)
+    (epochs, state), (other_epochs, other_state) = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(state, other_state, rtol=0, atol=0)
+
+    module = make_module()
+    model, training = module.model, module.dataset.training
+    optimizer = module.configure_optimizers()
+    assert len(epochs) == 3
+    for own, other in zip(epochs, other_epochs, strict=True):
+        seen = torch.cat([batch["positives"] for batch in own + other])
+        assert len(seen) == len(seen.unique(dim=0)) == training.num_triples
+        with adapting(model, training):
+            for pair in zip(own, other, strict=True):
+                optimizer.zero_grad()
+                positives, negatives = (torch.cat([batch[key] for batch in pair]) for key in ("positives", "negatives"))
+                model.loss.process_slcwa_scores(model.score_hrt(positives), model.score_hrt(negatives[:, 0])).backward()
+                optimizer.step()
+                model.post_parameter_update()
+    assert_adapted(model)
+    torch.testing.assert_close(state, model.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "rule"), [(SLCWALitModule, "paper"), (LCWALitModule, "loss")])
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_one_process(kind, rule, precision):
+    module = make_module(kind, metric_update=rule)
+    make_trainer(callbacks=[TransALightningCallback()], max_epochs=1, precision=precision).fit(module)
+    assert_adapted(module.model)
+    assert module.model.supervision.adaptation is None
+
+
+def test_lightning_without_the_callback_is_refused():
+    with pytest.raises(RuntimeError, match="TransALightningCallback"):
+        make_trainer().fit(make_module())
+
+
+def test_ranks_that_would_all_see_the_same_triples_are_refused():
+    with pytest.raises(ValueError, match="Use ShardedSLCWA"):
+        TransALightningCallback().on_fit_start(SimpleNamespace(world_size=2), make_module(SLCWALitModule))
+
+
+def test_loss_scaling_does_not_distort_the_matrices(backend):
+    graph, results = random_graph(), []
+    for scales in ([None, None], [1024.0, torch.inf, 4.0]):
+        model, batches = random_model(graph).train(), list(graph.mapped_triples.chunk(2))
+        with Adaptation(model, graph) as adaptation:
+            for scale in scales:
+                adaptation.start_batch(scale)
+                batch = batches[0] if scale == torch.inf else batches.pop(0)
+                (model.score_hrt(batch).sum() * (scale or 1)).backward()
+                adaptation.finish_batch(None)
+            adaptation.finish_epoch()
+        results.append(model.metric_matrices)
+    assert_close(*results)
