@@ -47,9 +47,9 @@ def test_the_order_of_events_in_training():
     model.collect_regularization_term = lambda: events.append("term") or 0.0
 
     class Watch(TrainingCallback):
-        def register_training_loop(self, loop):
-            super().register_training_loop(loop)
-            loop._epoch = 4
+        def register_training_loop(self, training_loop):
+            super().register_training_loop(training_loop)
+            training_loop._epoch = 4
 
         def pre_batch(self, **_):
             self.before = [parameter.clone() for parameter in model.parameters()]

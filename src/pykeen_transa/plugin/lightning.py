@@ -18,7 +18,7 @@ class TransALightningCallback(pytorch_lightning.Callback):
 
     def __init__(self) -> None:
         self._adaptation: Adaptation | None = None
-        self._supervising = ExitStack()
+        self._supervising, self._unfinished = ExitStack(), False
 
     def on_fit_start(self, trainer: pytorch_lightning.Trainer, pl_module: Any) -> None:
         model = getattr(pl_module, "model", None)
@@ -39,17 +39,19 @@ class TransALightningCallback(pytorch_lightning.Callback):
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         if self._adaptation is not None:
             self._adaptation.finish_batch(batch)
-        # PyKEEN's modules constrain before the next step, which would leave the last one unconstrained.
-        if trainer.is_last_batch:
-            pl_module.model.post_parameter_update()
-            self._finish_epoch(trainer)
+        # PyKEEN's modules constrain only after the next forward pass, which then scores unconstrained vectors.
+        pl_module.model.post_parameter_update()
+        self._unfinished = True
+        if trainer.is_last_batch:  # Validation comes before the epoch's end, and should see the new matrices.
+            self.on_train_epoch_end(trainer)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         self._supervising.close()
         self._adaptation = None
 
-    def _finish_epoch(self, trainer: pytorch_lightning.Trainer) -> None:
-        if self._adaptation is not None:
+    def on_train_epoch_end(self, trainer: pytorch_lightning.Trainer, *_: Any) -> None:
+        unfinished, self._unfinished = self._unfinished, False
+        if self._adaptation is not None and unfinished:
             self._adaptation.finish_epoch(combine=lambda sums: trainer.strategy.reduce(sums, reduce_op="sum"))
 
 

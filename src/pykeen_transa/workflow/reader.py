@@ -65,7 +65,9 @@ class _Sheet:
         self.cells, self.name = cells, name
         if cells.widths.max(initial=0) > MAX_COLUMNS:
             raise ValueError(f"line {cells.line(int(cells.widths.argmax()))} has more than {MAX_COLUMNS} cells")
-        trimmed, self.labels = pd.factorize(np.array([label.strip() for label in cells.labels], dtype=object))
+        numbers: dict[str, int] = {}
+        trimmed = np.array([numbers.setdefault(label.strip(), len(numbers)) for label in cells.labels], np.int32)
+        self.labels = np.array(list(numbers), dtype=object)
         grid = np.zeros((len(cells.widths), max(3, cells.widths.max(initial=0))), np.int32, order="F")
         grid[np.arange(grid.shape[1]) < cells.widths[:, None]] = trimmed[cells.codes]
         self.grid, self.rows = grid, np.arange(len(grid))
