@@ -45,7 +45,9 @@ def test_two_processes_equal_one_that_is_given_their_batches(tmp_path):
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_one_process(kind, rule, precision):
     module = make_module(kind, metric_update=rule)
-    make_trainer(callbacks=[TransALightningCallback()], max_epochs=1, precision=precision, limit_train_batches=3).fit(module)
+    make_trainer(callbacks=[TransALightningCallback()], max_epochs=1, precision=precision, limit_train_batches=3).fit(
+        module
+    )
     assert_adapted(module.model)
     assert module.model.supervision.adaptation is None
 

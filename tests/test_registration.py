@@ -51,6 +51,11 @@ assert "transa" not in pykeen.models.model_resolver.options
     assert run_python(TRANSE_RUN.format(first=first)) == run_python(sabotage + TRANSE_RUN.format(first=""))
 
 
+def test_importing_our_own_functions_first():
+    code = "from pykeen_transa import top_k\nfrom pykeen.evaluation import evaluator_resolver as r\nr.lookup('TransA')\n"
+    assert run_python(code + "print(top_k.__name__)") == "top_k\n"
+
+
 def test_an_unpickled_model_adapts_with_no_import_of_ours(tmp_path):
     graph = random_graph()
     torch.save((random_model(graph), graph), tmp_path / "model.pkl")

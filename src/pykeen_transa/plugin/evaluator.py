@@ -12,8 +12,8 @@ from pykeen.utils import prepare_filter_triples
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from . import queries  # Not its names: importing it first is one of the things that lead here.
 from .model import TransA
-from .queries import rank
 
 
 class TransAEvaluator(RankBasedEvaluator):
@@ -41,7 +41,7 @@ class TransAEvaluator(RankBasedEvaluator):
         bar |= dict(options["tqdm_kwargs"] or {}) | ({} if options["use_tqdm"] else {"disable": True})
         with tqdm(**bar) as progress:
             for target in options["targets"]:
-                both = rank(model, triples, target, known, candidates, progress.update)
+                both = queries.rank(model, triples, target, known, candidates, progress.update)
                 ranks = both.filtered if self.filtered else both.raw
                 for rank_type, values in ranks.items():
                     self.ranks[target, rank_type].append(values.cpu().numpy())

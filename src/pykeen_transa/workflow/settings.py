@@ -1,6 +1,7 @@
 """The pipeline's options: ours for a graph's size, or an experiment file's."""
 
 import json
+import math
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,9 +13,14 @@ from .splits import Splits
 _DATA_KEYS = ("dataset", "training", "validation", "testing")
 
 
+#: From this many entities on, a step that touches every row costs more than dense Adam gains.
+SPARSE_FROM = 200_000
+#: The dimension shrinks to keep all matrices within this many numbers.
+_MATRIX_ENTRIES = 10**8
 #: What a study varies: each option between these multiples of our own setting.
 _RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "model": {"embedding_dim": (0.5, 1.5), "metric_rate": (0.5, 3), "metric_prior": (0.5, 100)},
+    "loss": {"margin": (0.5, 1.5)},
     "optimizer": {"lr": (0.5, 2), "weight_decay": (0.25, 3)},
     "negative_sampler": {"num_negs_per_pos": (0.5, 2), "loops": (0.1, 4)},
 }
@@ -23,20 +29,38 @@ _RANGES: dict[str, dict[str, tuple[float, float]]] = {
 def choose(splits: Splits) -> dict[str, Any]:
     """Return the options that did best across the benchmark graphs, scaled to this one."""
     triples, entities, relations = len(splits.training), len(splits.labels.entities), len(splits.labels.relations)
-    epochs = min(100, max(20, round(3e6 / triples)))
-    return {
+    degree, sparse = 2 * triples / entities, entities >= SPARSE_FROM
+    # An entity with few triples needs more passes; a small graph can afford them, and a huge one cannot.
+    epochs = round(min(max(600 / degree, 30, 6e5 / triples), 100, max(10, 3e7 / triples)))
+    # About a hundred steps an epoch, over the triples and their inverses.
+    batch = min(max(2 ** round(math.log2(2 * triples / 100)), 256), 8192)
+    dim = max(16, min(64, 16 * int(math.sqrt(_MATRIX_ENTRIES / (2 * relations)) / 16)))
+    options: dict[str, Any] = {
         "model": "TransA",
-        "model_kwargs": {"embedding_dim": 64, "entity_constrainer": None, "metric_rate": 0.1, "metric_prior": 20.0},
+        "model_kwargs": {
+            "embedding_dim": dim,
+            "entity_constrainer": None,
+            "metric_start": "identity",
+            "metric_rate": 0.1,
+            "metric_prior": 20.0,
+            "sparse": sparse,
+        },
         "dataset_kwargs": {"create_inverse_triples": True},
-        "loss": "CrossEntropy",
         "negative_sampler": "mixed",
-        "negative_sampler_kwargs": {"num_negs_per_pos": 16, "side": "tail", "loops": 0.05},
-        "optimizer": "Adam",
-        "optimizer_kwargs": {"lr": 0.03, "weight_decay": 0.1, "decoupled_weight_decay": True, "fused": True},
-        "lr_scheduler": "CosineAnnealing",
-        "lr_scheduler_kwargs": {"T_max": epochs},
-        "training_kwargs": {"num_epochs": epochs, "batch_size": 1024},
+        "negative_sampler_kwargs": {"num_negs_per_pos": 8 if sparse else 16, "side": "tail", "loops": 0.02},
+        "training_kwargs": {"num_epochs": epochs, "batch_size": batch},
     }
+    if degree >= 15 and not sparse:
+        options |= {"loss": "CrossEntropy", "loss_kwargs": {}}
+    else:
+        options |= {"loss": "NSSA", "loss_kwargs": {"margin": 6.0, "adversarial_temperature": 1.0}}
+    if sparse:
+        return options | {"optimizer": "Adagrad", "optimizer_kwargs": {"lr": 0.3}}
+    # Decay is what keeps the matrices from overfitting. This is its share per epoch; rare entities bear less.
+    rate, decay, steps = 0.03, min(0.6, 0.018 * degree), max(2 * triples / batch, 50)
+    adam = {"lr": rate, "weight_decay": round(decay / (rate * steps), 4), "decoupled_weight_decay": True, "fused": True}
+    schedule = {"lr_scheduler": "CosineAnnealing", "lr_scheduler_kwargs": {"T_max": epochs}}
+    return options | {"optimizer": "Adam", "optimizer_kwargs": adam, **schedule}
 
 
 def study_options(base: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,7 +80,6 @@ def study_options(base: Mapping[str, Any]) -> dict[str, Any]:
             if key in own
         }
     options["training_kwargs"] = base["training_kwargs"] | {"use_tqdm": False}
-    options["model_kwargs"] |= {"metric_start": base["model_kwargs"].get("metric_start", "identity")}
     return options | {
         "training_loop_kwargs": {"automatic_memory_optimization": False},
         "evaluator": "TransA",
