@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The version that the figures were measured with. The package itself takes any from setup.cfg's range.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-upstream test-installs bench
+.PHONY: docs demo test test-upstream test-installs bench
 
 $(VENV)/ready: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -36,3 +36,6 @@ test-installs: $(VENV)/ready
 # DATA is a folder of benchmark sets; without it, graphs of the same shapes are generated.
 bench: $(VENV)/ready
 	$(BIN)/python benchmarks/speed.py $(if $(DATA),--data $(DATA)) $(ONLY)
+
+docs: $(VENV)/ready
+	$(BIN)/sphinx-build -W -q docs build/manual

@@ -7,8 +7,8 @@ import torch
 from pykeen.datasets import EagerDataset, get_dataset
 from pykeen.triples import TriplesFactory
 
-from pykeen_transa.workflow.labels import Labels, distinct_triples
-from pykeen_transa.workflow.reader import read_rows
+from pykeen_transa.workflow.experiments import read_folder
+from pykeen_transa.workflow.labels import distinct_triples
 
 #: Entities, relations, training triples and test triples.
 SHAPES = {
@@ -35,9 +35,8 @@ class Graph:
             labels = [{f"{kind}{i}": i for i in range(count)} for kind, count in (("e", entities), ("r", relations))]
             parts = triples[2 * testing :], triples[:testing], triples[testing : 2 * testing]
             return EagerDataset(*(TriplesFactory(part, *labels) for part in parts))
-        rows = [read_rows(self.data / self.name / f"{split}.tsv.gz") for split in ("train", "test", "valid")]
-        vocabulary = Labels.of_rows(*rows)
-        return EagerDataset(*(vocabulary.factory(distinct_triples(vocabulary.encode(part))) for part in rows))
+        splits = read_folder(self.data, self.name)[0]
+        return EagerDataset(*map(splits.labels.factory, (splits.training, splits.testing, splits.validation)))
 
 
 def generate(entities: int, relations: int, count: int) -> torch.Tensor:

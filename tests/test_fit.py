@@ -111,6 +111,13 @@ def test_a_taken_or_unwritable_folder_is_refused_before_training(tmp_path, monke
         fit(directory=tmp_path / "file" / "model")
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")
+def test_a_full_disk_is_named(tmp_path):
+    (tmp_path / "model.checkpoint.partial").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"Cannot write .*model.checkpoint: No space left"):
+        fit(directory=tmp_path / "model")
+
+
 def test_ctrl_c_keeps_the_best_epoch_and_the_run_resumes(tmp_path, monkeypatch):
     def interrupt(self, epoch, **_):
         if epoch == 3:

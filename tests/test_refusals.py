@@ -65,8 +65,8 @@ def test_sparse_with_what_needs_dense_gradients(options, message):
         train({"sparse": True}, **options)
 
 
-def own_epoch(model):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+def own_epoch(model, fused=False):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.1, fused=fused)
     for batch in GRAPH.mapped_triples.split(20):
         optimizer.zero_grad()
         (model.score_hrt(batch.flip(1)) - model.score_hrt(batch) + 1).relu().mean().backward()
@@ -74,13 +74,24 @@ def own_epoch(model):
         model.post_parameter_update()
 
 
-def test_a_loop_of_ones_own(backend):
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_loop_of_ones_own(backend, fused):
     model = random_model(GRAPH).reset_parameters_().train()
     with pytest.raises(RuntimeError, match=r"with pykeen_transa.adapting\("):
-        own_epoch(model)
+        own_epoch(model, fused)
     with adapting(model, GRAPH):
         own_epoch(model)
     assert_adapted(model)
+
+
+def test_setting_weights_and_taking_gradients_is_not_training():
+    model = random_model(GRAPH).train()
+    for value in range(5):
+        torch.nn.init.constant_(model.entity_vectors, value)
+        model.score_hrt(GRAPH.mapped_triples)
+    for _ in range(5):
+        model.score_hrt(GRAPH.mapped_triples).sum().backward()
+    assert model.relation_vectors.grad.any()
 
 
 def test_a_fixed_metric_needs_no_callback():

@@ -52,7 +52,9 @@ assert "transa" not in pykeen.models.model_resolver.options
 
 
 def test_importing_our_own_functions_first():
-    code = "from pykeen_transa import top_k\nfrom pykeen.evaluation import evaluator_resolver as r\nr.lookup('TransA')\n"
+    code = (
+        "from pykeen_transa import top_k\nfrom pykeen.evaluation import evaluator_resolver as r\nr.lookup('TransA')\n"
+    )
     assert run_python(code + "print(top_k.__name__)") == "top_k\n"
 
 

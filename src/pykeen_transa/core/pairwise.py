@@ -22,8 +22,8 @@ def pairwise_distances(
     """
     if torch.is_grad_enabled():
         return _PairwiseDistances.apply(queries, relations, matrices, candidates, sums)
-    # A lone query over few candidates is done before a kernel has laid out its matrix.
-    if kernels.suit(candidates) and len(queries) * len(candidates) >= 4 * kernels.MIN_ROWS:
+    # A lone query gains little from the kernel, and a one-off prediction should not wait for it to load.
+    if kernels.suit(candidates) and len(queries) > 1:
         from .kernels.pairwise import distances
 
         return distances(queries, relations, matrices, candidates)

@@ -164,10 +164,10 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             entities, relations = self.entity_representations[0], self.relation_representations[0]
             for table, ids in ((entities, h_indices), (relations, r_indices), (entities, t_indices)):
                 table.regularize(ids)  # type: ignore[operator]
-        sums, vectors = self._begin_scoring(mode), self.entity_vectors
+        sums, vectors = self._sums(), self.entity_vectors
         flat = triples.view(-1, 3).to(vectors.device)
         distances = triple_distances(vectors, self.relation_vectors, self.metric_matrices, flat, sums, self.sparse)
-        return to_scores(distances, self.interaction.power_norm).view(triples.shape[:-1])
+        return self._to_scores(distances, mode).view(triples.shape[:-1])
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         """Score (n, 3) triples, as (n, 1)."""
@@ -227,18 +227,19 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         return super().collect_regularization_term()
 
     def _score_pairs(self, queries: Tensor, ids: Tensor, candidates: Tensor, mode: InductiveMode | None) -> Tensor:
-        sums = self._begin_scoring(mode)
-        distances = pairwise_distances(queries, ids.to(queries.device), self.metric_matrices, candidates, sums)
-        return to_scores(distances, self.interaction.power_norm)
+        distances = pairwise_distances(queries, ids.to(queries.device), self.metric_matrices, candidates, self._sums())
+        return self._to_scores(distances, mode)
 
-    def _begin_scoring(self, mode: InductiveMode | None) -> Tensor | None:
-        """Check that scoring may go ahead, and return the sums that its backward pass adds to, if any."""
+    def _sums(self) -> Tensor | None:
+        """Return the sums that a backward pass through scores made now adds to, if any."""
+        return self.supervision.sums if self._must_adapt() else None
+
+    def _to_scores(self, distances: Tensor, mode: InductiveMode | None) -> Tensor:
         if mode is not None:
             raise ValueError(f"TransA does not support the inductive mode {mode!r}")
-        if not self._must_adapt():
-            return None
-        self.supervision.watch(self.entity_vectors)
-        return self.supervision.sums
+        if self._must_adapt():
+            self.supervision.watch(distances, self.relation_vectors)
+        return to_scores(distances, self.interaction.power_norm)
 
     def _must_adapt(self) -> bool:
         return self.training and torch.is_grad_enabled() and self.metric_rule.update != "fixed"

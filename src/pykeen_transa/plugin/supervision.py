@@ -16,7 +16,7 @@ class Supervision:
         self.adaptation: Any = None
         #: Where backward passes add dLoss/dW_r at the moment.
         self.sums: Tensor | None = None
-        self._version, self._steps = -1, 0
+        self._versions: set[float] = set()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Supervision, ()
@@ -31,10 +31,10 @@ class Supervision:
                 "`with pykeen_transa.adapting(model, training_triples_factory):`; or pass metric_update='fixed'."
             )
 
-    def watch(self, weight: Tensor) -> None:
-        """Notice a loop that changes `weight` by its gradient and never asks for the regularization term."""
-        if self.adaptation is None and weight._version != self._version:
-            self._steps += self._version >= 0
-            if self._steps > _FREE_STEPS:
+    def watch(self, scores: Tensor, weight: Tensor) -> None:
+        """Notice a loop that never asks for the regularization term, by its backward passes at ever new weights."""
+        if self.adaptation is None and scores.requires_grad:
+            if len(self._versions) > _FREE_STEPS:
                 self.require()
-            self._version = weight._version
+            # By value, since a fused optimizer leaves a tensor's version counter alone.
+            scores.register_hook(lambda _: self._versions.add(weight.detach().abs().sum().item()))

@@ -7,6 +7,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..heap import keep_freed_blocks, release_holes
 from .memory import empty
 from .simd import (
     LANES,
@@ -29,12 +30,17 @@ from .threads import run_in_parts
 
 #: Tiles that stay in cache while all queries pass over them.
 _TILES = 16
+#: From this many scores on, the caller's temporaries take megabytes.
+_LARGE = 2**18
 
 
 def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: Tensor) -> Tensor:
     """Return the (queries, candidates) distances, where query i uses `matrices[relations[i]]`."""
     used, slots = relations.unique(return_inverse=True)
     out, dim = empty(len(queries), len(candidates)), queries.shape[1]
+    if out.numel() >= _LARGE:
+        keep_freed_blocks()
+        release_holes()
     run_in_parts(
         _distances,
         *(queries, slots, slots.argsort(), pack_triangles(matrices[used]), candidates, out),

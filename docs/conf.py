@@ -1,0 +1,10 @@
+project = "pykeen_transa"
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 2
+autodoc_member_order = "bysource"
+autodoc_inherit_docstrings = False
+autodoc_preserve_defaults = True
+autodoc_typehints = "description"
+autoclass_content = "both"
+html_theme_options = {"page_width": "1200px"}
