@@ -39,7 +39,7 @@ def cases(data: Path | None, models: Path) -> Iterator[Case]:
         rank, trained = partial(jobs.ranking, graph=wn, dim=dim), models / f"{dim}.pkl"
         contenders = both(rank, plain=0.0064, evaluator="rankbased", share=share)
         contenders[OURS] = partial(rank, model=trained, evaluator="TransA")
-        contenders["stock evaluator"] = partial(rank, model=trained, evaluator="rankbased", share=share)
+        contenders["stock evaluator"] = partial(rank, model=trained, evaluator="rankbased")
         yield Case(f"WN18 test ranking, trained, d = {dim}", 1, contenders)
     rank = partial(jobs.ranking, graph=Graph("kinships", data), dim=50, evaluator="rankbased")
     pruning = {OURS: partial(rank, model=OURS, evaluator="TransA"), "stock evaluator": partial(rank, model=OURS)}

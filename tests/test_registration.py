@@ -52,10 +52,8 @@ assert "transa" not in pykeen.models.model_resolver.options
 
 
 def test_importing_our_own_functions_first():
-    code = (
-        "from pykeen_transa import top_k\nfrom pykeen.evaluation import evaluator_resolver as r\nr.lookup('TransA')\n"
-    )
-    assert run_python(code + "print(top_k.__name__)") == "top_k\n"
+    code = "from pykeen_transa import top_k\nfrom pykeen.evaluation import evaluator_resolver as r\n"
+    assert run_python(code + "print(r.lookup('TransA').__name__)") == "TransAEvaluator\n"
 
 
 def test_an_unpickled_model_adapts_with_no_import_of_ours(tmp_path):

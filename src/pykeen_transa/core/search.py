@@ -13,6 +13,8 @@ from .pairwise import pairwise_distances
 
 #: Queries handed to a kernel at a time, and scores held at a time without one.
 _KERNEL_QUERIES, _DENSE_SCORES = 2048, 2**22
+#: But never fewer queries than this, as each call reads all candidates from memory.
+_DENSE_QUERIES = 16
 #: The kernel keeps its best answers in a sorted list, which is slow when long.
 _MAX_KERNEL_K = 512
 #: Fewer queries are scored in full before the candidates would be laid out for the sweep.
@@ -95,5 +97,5 @@ def _in_chunks(
     score: Callable[[Tensor], Tensor], known: KnownAnswers, candidates: int
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     queries = torch.arange(len(known.starts), device=known.starts.device)
-    for rows in queries.split(max(1, _DENSE_SCORES // max(1, candidates))):
+    for rows in queries.split(max(_DENSE_QUERIES, _DENSE_SCORES // max(1, candidates))):
         yield rows, score(rows), known[rows].mask(candidates)

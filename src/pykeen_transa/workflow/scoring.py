@@ -41,6 +41,7 @@ def best_answers(model: TransA, queries: Tensor, target: str, k: int, known: Ten
     count = model.num_real_relations if target == "relation" else model.num_entities
     ids = (torch.arange(count) if candidates is None else candidates.unique()).to(model.device)
     queries = queries.to(model.device).index_fill(1, torch.tensor(column, device=model.device), 0)
+    chosen = None if candidates is None else ids  # Naming all entities would copy their table.
 
     def score(rows: Tensor) -> Tensor:
         scores = []
@@ -49,9 +50,9 @@ def best_answers(model: TransA, queries: Tensor, target: str, k: int, known: Ten
                 own_ids = 2 * ids + inverse if model.use_inverse_triples else ids
                 scores.append(model.score_r(form[:, ::2], relations=own_ids))
             elif (target == "tail") != inverse:
-                scores.append(model.score_t(form[:, :2], tails=ids))
+                scores.append(model.score_t(form[:, :2], tails=chosen))
             else:
-                scores.append(model.score_h(form[:, 1:], heads=ids))
+                scores.append(model.score_h(form[:, 1:], heads=chosen))
         return torch.stack(scores).mean(dim=0)
 
     answers = KnownAnswers.find(queries[:, given], known.to(model.device)[:, [*given, column]], ids)
