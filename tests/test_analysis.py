@@ -116,7 +116,7 @@ def test_ldl_weights(matrix, weights, difference):
         ("TransE", {}, False, False),
         ("TransE", {"scoring_fct_norm": 2, "power_norm": True, "entity_constrainer": None}, False, True),
         ("TransA", {}, True, True),
-        ("TransA", {}, True, False),
+        ("TransA", {"metric_mirrors": 2}, True, False),
         ("TransA", {}, False, True),
     ],
 )

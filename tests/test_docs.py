@@ -3,13 +3,13 @@
 import re
 import shlex
 import shutil
-import warnings
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from pykeen.datasets.umls import UMLS_TRAIN_PATH
-from sphinx.cmd.build import build_main
 
 from pykeen_transa.cli import main
 from pykeen_transa.workflow import settings
@@ -41,5 +41,5 @@ def test_examples(page, tmp_path, monkeypatch):
 
 
 def test_sphinx_has_no_warnings(tmp_path):
-    with warnings.catch_warnings(action="ignore"):
-        assert build_main(["-W", "-q", str(ROOT / "docs"), str(tmp_path)]) == 0
+    # Not in this process: autodoc replaces the defaults in our signatures, which PyKEEN reads.
+    subprocess.run([sys.executable, "-m", "sphinx", "-W", "-q", ROOT / "docs", tmp_path], check=True)

@@ -26,6 +26,7 @@ GRAPH = random_graph()
         ("metric_prior", -1),
         ("metric_rate", 0),
         ("metric_rate", "0.1"),
+        ("metric_mirrors", 0.5),
         ("power_norm", "no"),
         ("sparse", None),
     ],

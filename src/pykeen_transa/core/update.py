@@ -6,10 +6,12 @@ Both rules start from G_r, a weighted sum of a a' over one epoch. The paper weig
 
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 import torch
 from torch import Tensor
+
+from .mirrors import pair_products
 
 #: Matrix entries updated at a time, which bounds the temporaries.
 _CHUNK = 2**20
@@ -25,6 +27,7 @@ class MetricRule:
     norm: int
     prior: float
     rate: float
+    mirrors: int = 0
 
     def __post_init__(self) -> None:
         for name, valid, allowed in (
@@ -34,6 +37,7 @@ class MetricRule:
             ("norm", self.norm in (1, 2), "1 or 2"),
             ("prior", _is_finite(self.prior) and self.prior >= 0, "a number of at least 0"),
             ("rate", _is_finite(self.rate) and 0 < self.rate <= 1, "a number above 0 and at most 1"),
+            ("mirrors", isinstance(self.mirrors, Integral) and self.mirrors >= 0, "a whole number of at least 0"),
         ):
             if not valid:
                 raise ValueError(f"metric_{name} must be {allowed}, but got {getattr(self, name)!r}")
@@ -41,7 +45,9 @@ class MetricRule:
     def starting_matrix(self, like: Tensor) -> Tensor:
         """Return W0, with the size, dtype and device of the matrices `like`."""
         ones = like.new_ones(like.shape[-2:])
-        return self.scale * (ones if self.start == "ones" else ones.diag().diag())
+        start = ones if self.start == "ones" else ones.diag().diag()
+        start[: 2 * self.mirrors, : 2 * self.mirrors] = pair_products(self.mirrors)
+        return self.scale * start
 
     def apply_(self, matrices: Tensor, sums: Tensor, counts: Tensor) -> None:
         """Update the (R, d, d) `matrices` from the upper triangles of G and each relation's number of triples."""

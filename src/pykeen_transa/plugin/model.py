@@ -61,6 +61,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         metric_norm: int = 2,
         metric_prior: float = 20.0,
         metric_rate: float = 0.1,
+        metric_mirrors: int = 0,
         power_norm: bool = False,
         sparse: bool = False,
         entity_initializer: Hint[Initializer] = xavier_uniform_,
@@ -83,6 +84,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         :param metric_norm: The order of that entry-wise norm, 1 or 2.
         :param metric_prior: Under ``"loss"``, how many triples the starting matrix counts for.
         :param metric_rate: Under ``"loss"``, the share of W_r that an epoch replaces.
+        :param metric_mirrors: How many pairs of dimensions are set aside for symmetric relations. They need self-loops
+            among the negatives, as ``negative_sampler="mixed"`` with ``loops`` gives.
         :param power_norm: Whether to leave out the root, as the paper does.
         :param sparse: Whether a step touches only the batch's rows. Needs sLCWA and Adagrad, SparseAdam or plain SGD.
         :param entity_initializer: How the entity vectors start.
@@ -100,7 +103,9 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         for name, flag in (("power_norm", power_norm), ("sparse", sparse)):
             if flag not in (True, False):
                 raise ValueError(f"{name} must be True or False, but got {flag!r}")
-        rule = MetricRule(metric_update, metric_start, metric_scale, metric_norm, metric_prior, metric_rate)
+        rule = MetricRule(
+            metric_update, metric_start, metric_scale, metric_norm, metric_prior, metric_rate, metric_mirrors
+        )
         table = {
             "shape": int(embedding_dim),
             "sparse": bool(sparse),
@@ -112,7 +117,9 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             triples_factory=triples_factory,
             interaction=TransAInteraction(power_norm=bool(power_norm)),
             entity_representations=Table,
-            entity_representations_kwargs=dict(table, initializer=entity_initializer, constrainer=entity_constrainer),
+            entity_representations_kwargs=dict(
+                table, initializer=entity_initializer, constrainer=entity_constrainer, mirrors=rule.mirrors
+            ),
             relation_representations=[Table, metric],
             relation_representations_kwargs=[
                 dict(table, initializer=relation_initializer, constrainer=relation_constrainer),

@@ -6,10 +6,12 @@ import psutil
 import torch
 from pykeen.nn import Embedding, Representation
 from pykeen.regularizers import PowerSumRegularizer
+from pykeen.typing import Constrainer
 from torch import Tensor
 from torch.nn import functional
 
 from ..core import kernels
+from ..core.mirrors import mirror_
 from ..core.sparse import with_distinct_rows
 from ..core.update import MetricRule
 
@@ -17,9 +19,10 @@ from ..core.update import MetricRule
 class Table(Embedding):
     """An embedding that is constrained in place and, if sparse, only in the rows that a step touched."""
 
-    def __init__(self, *, sparse: bool, **kwargs: Any) -> None:
+    def __init__(self, *, sparse: bool, mirrors: int = 0, **kwargs: Any) -> None:
         super().__init__(unique=False, **kwargs)
         self._embeddings.sparse = sparse
+        self.mirrors = mirrors
 
     @property
     def weight(self) -> torch.nn.Parameter:
@@ -50,19 +53,26 @@ class Table(Embedding):
             regularizer.update(self._plain_forward(ids))
 
     def post_parameter_update(self) -> None:
-        if self.constrainer is None:
+        if self.constrainer is None and not self.mirrors:
             return
         data, gradient = self.weight.data, self.weight.grad
         rows = None if gradient is None or not gradient.is_sparse else with_distinct_rows(gradient).indices()[0]
+        if self.mirrors:
+            _apply_(mirror_, data[:, : 2 * self.mirrors], rows)
         # Without a gradient this is the model's construction, which should not wait for a kernel.
         if self.constrainer is functional.normalize and gradient is not None and kernels.suit(data):
             from ..core.kernels.rows import normalize_
 
             normalize_(data, torch.arange(len(data)) if rows is None else rows)
-        elif rows is None:
-            data.copy_(self.constrainer(data))
-        else:
-            data[rows] = self.constrainer(data[rows])
+        elif self.constrainer is not None:
+            _apply_(self.constrainer, data, rows)
+
+
+def _apply_(constrainer: Constrainer, data: Tensor, rows: Tensor | None) -> None:
+    if rows is None:
+        data.copy_(constrainer(data))
+    else:
+        data.index_copy_(0, rows, constrainer(data.index_select(0, rows)))
 
 
 class Metric(Representation):
@@ -74,6 +84,8 @@ class Metric(Representation):
         super().__init__(max_id=max_id, shape=(dim, dim), unique=False)
         if initializer is not None and not callable(initializer):
             raise ValueError(f"metric_initializer must be a function, but got {initializer!r}. See also metric_start.")
+        if 2 * rule.mirrors > dim:
+            raise ValueError(f"metric_mirrors={rule.mirrors} needs an embedding_dim of at least {2 * rule.mirrors}")
         self.rule, self.initializer = rule, initializer
         _check_memory(max_id, dim)
         self.register_buffer("matrices", torch.empty(max_id, dim, dim))

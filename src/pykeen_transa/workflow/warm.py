@@ -84,8 +84,8 @@ def fit_metric(model: TransE | TransA, trained_on: TriplesFactory, random_seed: 
 
 def _matching_options(model: object) -> dict[str, Any]:
     if isinstance(model, TransA):
-        rule, squared = model.metric_rule, model.interaction.power_norm
-        return {"metric_start": rule.start, "metric_scale": rule.scale, "metric_norm": rule.norm, "power_norm": squared}
+        options = {f"metric_{name}": getattr(model.metric_rule, name) for name in ("start", "scale", "norm", "mirrors")}
+        return options | {"power_norm": model.interaction.power_norm}
     if not isinstance(model, TransE):
         raise TypeError(f"A warm start needs a TransE or a TransA, but got a {type(model).__name__}")
     if model.interaction.p == 1:
