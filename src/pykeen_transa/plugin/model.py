@@ -1,13 +1,14 @@
 """The TransA model."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import torch
 from class_resolver import Hint, HintOrType, OptionalKwargs
 from pykeen.models import ERModel, model_resolver
-from pykeen.nn.init import xavier_uniform_, xavier_uniform_norm_
+from pykeen.nn.init import xavier_uniform_
 from pykeen.regularizers import Regularizer
 from pykeen.triples import KGInfo
 from pykeen.typing import Constrainer, InductiveMode, Initializer
@@ -19,7 +20,7 @@ from ..core.pairwise import pairwise_distances
 from ..core.triples import triple_distances
 from ..core.update import MetricRule
 from .interaction import TransAInteraction
-from .representations import Metric, Table
+from .representations import Metric, Table, start_translations
 from .supervision import Supervision
 
 
@@ -66,7 +67,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         sparse: bool = False,
         entity_initializer: Hint[Initializer] = xavier_uniform_,
         entity_constrainer: Hint[Constrainer] = functional.normalize,
-        relation_initializer: Hint[Initializer] = xavier_uniform_norm_,
+        relation_initializer: Hint[Initializer] = None,
         relation_constrainer: Hint[Constrainer] = None,
         metric_initializer: Hint[Initializer] = None,
         regularizer: HintOrType[Regularizer] = None,
@@ -90,7 +91,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         :param sparse: Whether a step touches only the batch's rows. Needs sLCWA and Adagrad, SparseAdam or plain SGD.
         :param entity_initializer: How the entity vectors start.
         :param entity_constrainer: Applied to the entity vectors after each step, row by row. None leaves them free.
-        :param relation_initializer: How the relation vectors start.
+        :param relation_initializer: How the relation vectors start; by default as TransE's do, plus 1 if mirrored.
         :param relation_constrainer: Applied to the relation vectors after each step, row by row.
         :param metric_initializer: A function from the (relations, d, d) starting matrices to those that training
             begins with instead, as in a warm start.
@@ -113,6 +114,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             "regularizer_kwargs": regularizer_kwargs,
         }
         metric = Metric(triples_factory.num_relations, int(embedding_dim), rule, metric_initializer)
+        relation_initializer = relation_initializer or partial(start_translations, mirrors=rule.mirrors)
         super().__init__(
             triples_factory=triples_factory,
             interaction=TransAInteraction(power_norm=bool(power_norm)),

@@ -5,6 +5,7 @@ from typing import Any
 import psutil
 import torch
 from pykeen.nn import Embedding, Representation
+from pykeen.nn.init import xavier_uniform_norm_
 from pykeen.regularizers import PowerSumRegularizer
 from pykeen.typing import Constrainer
 from torch import Tensor
@@ -73,6 +74,14 @@ def _apply_(constrainer: Constrainer, data: Tensor, rows: Tensor | None) -> None
         data.copy_(constrainer(data))
     else:
         data.index_copy_(0, rows, constrainer(data.index_select(0, rows)))
+
+
+def start_translations(table: Tensor, mirrors: int) -> Tensor:
+    """Initialize relation vectors as TransE does, but with the mirrored dimensions around 1."""
+    table = xavier_uniform_norm_(table)
+    # From around 0, the other dimensions grow first to escape the self-loops, and the symmetry is lost.
+    table.data[:, : 2 * mirrors] += 1
+    return table
 
 
 class Metric(Representation):
