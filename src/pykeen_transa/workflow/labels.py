@@ -3,6 +3,7 @@
 import difflib
 import logging
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,8 @@ class Labels:
         """Collect the labels in sorted order, as PyKEEN numbers them."""
 
         def distinct(*columns: str) -> pd.Index:
-            labels = {label for frame in frames for column in columns for label in frame[column].unique().tolist()}
+            # Not a set, whose order would scatter the sort's reads over memory.
+            labels = dict.fromkeys(chain(*(frame[column].unique().tolist() for frame in frames for column in columns)))
             return pd.Index(sorted(labels), dtype=object)
 
         return cls(distinct("head", "tail"), distinct("relation"))

@@ -7,6 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
+from .labels import is_among
 from .splits import Splits
 
 #: What an experiment says about its data. Ours come from the caller instead.
@@ -17,6 +20,8 @@ _DATA_KEYS = ("dataset", "training", "validation", "testing")
 SPARSE_FROM = 200_000
 #: The dimension shrinks to keep all matrices within this many numbers.
 _MATRIX_ENTRIES = 10**8
+#: From this share of triples that also hold backwards, an eighth of the dimensions is mirrored.
+_SYMMETRIC = 0.05
 #: What a study varies: each option between these multiples of our own setting.
 _RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "model": {"embedding_dim": (0.5, 1.5), "metric_rate": (0.5, 3), "metric_prior": (0.5, 100)},
@@ -43,11 +48,12 @@ def choose(splits: Splits) -> dict[str, Any]:
             "metric_start": "identity",
             "metric_rate": 0.1,
             "metric_prior": 20.0,
+            "metric_mirrors": dim // 16 if _symmetric_share(splits.training) >= _SYMMETRIC else 0,
             "sparse": sparse,
         },
         "dataset_kwargs": {"create_inverse_triples": True},
         "negative_sampler": "mixed",
-        "negative_sampler_kwargs": {"num_negs_per_pos": 8 if sparse else 16, "side": "tail", "loops": 0.02},
+        "negative_sampler_kwargs": {"num_negs_per_pos": 8 if sparse else 16, "side": "tail", "loops": 0.04},
         "training_kwargs": {"num_epochs": epochs, "batch_size": batch},
     }
     if degree >= 15 and not sparse:
@@ -61,6 +67,11 @@ def choose(splits: Splits) -> dict[str, Any]:
     adam = {"lr": rate, "weight_decay": round(decay / (rate * steps), 4), "decoupled_weight_decay": True, "fused": True}
     schedule = {"lr_scheduler": "CosineAnnealing", "lr_scheduler_kwargs": {"T_max": epochs}}
     return options | {"optimizer": "Adam", "optimizer_kwargs": adam, **schedule}
+
+
+def _symmetric_share(triples: Tensor) -> float:
+    sample = triples[:: 1 + len(triples) // 10_000]
+    return float((is_among(sample.flip(1), triples) & (sample[:, 0] != sample[:, 2])).float().mean())
 
 
 def study_options(base: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,5 +120,8 @@ def override(options: Mapping[str, Any], dim: int | None, epochs: int | None, se
     if epochs is not None and "T_max" in options.get("lr_scheduler_kwargs", {}):
         options["lr_scheduler_kwargs"] = options["lr_scheduler_kwargs"] | {"T_max": epochs}
     if dim is not None:
-        options["model_kwargs"] = options.get("model_kwargs", {}) | {"embedding_dim": dim}
+        model = options["model_kwargs"] = dict(options.get("model_kwargs", {}))
+        if "metric_mirrors" in model:  # They keep their share of the dimensions.
+            model["metric_mirrors"] = model["metric_mirrors"] * dim // model.get("embedding_dim", 50)
+        model["embedding_dim"] = dim
     return options
