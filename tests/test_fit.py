@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import assert_same_state, assert_valid_matrices
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH as NATIONS
@@ -82,6 +82,7 @@ def test_a_tiny_graph_trains_and_says_that_it_was_not_evaluated(caplog):
     dim=st.sampled_from([1, 2, 17]),
     double=st.booleans(),
 )
+@example(rows=[("a", "r", "a"), ("a", "s", "a"), ("b", "r", "a")], dim=17, double=False)
 def test_odd_graphs(rows, dim, double):
     rows = [("a", "r", "b"), *rows]
     torch.set_default_dtype(torch.float64 if double else torch.float32)

@@ -1,7 +1,7 @@
 """Exact ranks and top-k among all candidates: from bounds where the kernels apply, else by scoring everything."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -53,7 +53,10 @@ class Search:
                 counts[rows] = sweep.count(self.queries[rows], self.relations[rows], self.known[rows], truths[rows])
                 progress(len(rows))
             return counts
-        for rows, scores, known in _in_chunks(self._scores, self.known, len(self.candidates)):
+        # A matrix product rounds by position, so equal candidates tie only if they are scored as one.
+        distinct, places = self.candidates.unique(dim=0, return_inverse=True)
+        score = replace(self, candidates=distinct)._scores
+        for rows, scores, known in _in_chunks(lambda rows: score(rows)[:, places], self.known, len(places)):
             true_scores = scores.gather(1, truths[rows, None])
             for column, better in enumerate((scores > true_scores, scores >= true_scores)):
                 counts[rows, 0, column] = (better & ~known).sum(dim=1)
