@@ -7,8 +7,8 @@ import torch
 from pykeen.datasets import EagerDataset, get_dataset
 from pykeen.triples import TriplesFactory
 
-from pykeen_transa.workflow.experiments import read_folder
-from pykeen_transa.workflow.labels import distinct_triples
+from pykeen_transa.graph.labels import distinct_triples
+from pykeen_transa.training.experiments import read_folder
 
 #: Entities, relations, training triples and test triples.
 SHAPES = {

@@ -21,9 +21,9 @@ from pykeen.training.callbacks import TrainingCallback
 from tabulate import tabulate
 
 from pykeen_transa import Breakdown, Classifier, TrainedTransA, load
-from pykeen_transa.workflow import settings
-from pykeen_transa.workflow.fitting import train
-from pykeen_transa.workflow.splits import Splits
+from pykeen_transa.fitting import train
+from pykeen_transa.graph.splits import Splits
+from pykeen_transa.training import settings
 
 
 def write_graph(path: Path, entities: int) -> None:

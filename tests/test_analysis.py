@@ -12,11 +12,11 @@ from pykeen.triples import TriplesFactory
 from sklearn.metrics import f1_score, roc_auc_score
 
 from pykeen_transa import Breakdown, Classifier, TransA, fit_metric, warm_start
+from pykeen_transa.answers.breakdown import categories
+from pykeen_transa.answers.classification import draw_negatives
+from pykeen_transa.answers.scoring import triple_scores
 from pykeen_transa.core.ldl import ldl_weights, weight_difference
-from pykeen_transa.workflow.breakdown import categories
-from pykeen_transa.workflow.classification import draw_negatives
-from pykeen_transa.workflow.labels import Labels
-from pykeen_transa.workflow.scoring import triple_scores
+from pykeen_transa.graph.labels import Labels
 
 LABELS = Labels(pd.Index(list(map(str, range(37)))), pd.Index(list("abcd")))
 

@@ -15,7 +15,7 @@ from pykeen.pipeline import pipeline_from_config
 
 from pykeen_transa import load
 from pykeen_transa.cli import main
-from pykeen_transa.workflow import experiments, settings
+from pykeen_transa.training import experiments, settings
 
 MODEL = Path(__file__).parent / "data" / "model-v1"
 

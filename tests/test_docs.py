@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from pykeen.datasets.umls import UMLS_TRAIN_PATH
 
 from pykeen_transa.cli import main
-from pykeen_transa.workflow import settings
+from pykeen_transa.training import settings
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)

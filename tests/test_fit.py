@@ -17,10 +17,9 @@ from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH as NATIONS
 
 import pykeen_transa
-from pykeen_transa import load, tune
-from pykeen_transa.workflow import fitting
-from pykeen_transa.workflow.run import Run
-from pykeen_transa.workflow.splits import Splits
+from pykeen_transa import fitting, load, tune
+from pykeen_transa.graph.splits import Splits
+from pykeen_transa.training.run import Run
 
 
 def fit(triples=NATIONS, directory=None, **options):
@@ -144,7 +143,8 @@ def test_ctrl_c_keeps_the_best_epoch_and_the_run_resumes(tmp_path, monkeypatch):
 
 KILLED_RUNS = """
 import os, signal, sys, pykeen_transa, torch._dynamo
-from pykeen_transa.workflow import files, fitting, run
+from pykeen_transa import files, fitting
+from pykeen_transa.training import run
 run._CHECKPOINT_SHARE = float("inf")
 for moment in sys.argv[3:]:
     if not os.fork():

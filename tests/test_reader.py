@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pykeen_transa import read_triples
-from pykeen_transa.workflow import delimited
-from pykeen_transa.workflow.reader import read_labels, read_rows
+from pykeen_transa.graph.formats import delimited
+from pykeen_transa.graph.reader import read_labels, read_rows
 
 ROWS = [
     ["NA", "is_inverse", "null"],

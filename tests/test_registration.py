@@ -74,11 +74,11 @@ def test_kernels_run_with_nowhere_to_cache_them_and_in_a_forked_worker(tmp_path)
         Path(pykeen_transa.__file__).parent, tmp_path / "pykeen_transa", ignore=shutil.ignore_patterns("__pycache__")
     )
     # A file in a folder's place stops even root from writing.
-    blocked = package / "core" / "kernels" / "__pycache__"
+    blocked = package / "ops" / "backends" / "numba" / "__pycache__"
     blocked.touch()
     code = """
 import torch
-from pykeen_transa.core import pairwise
+from pykeen_transa.ops import pairwise
 def score(*_):
     queries, candidates = torch.ones(9, 32), torch.zeros(9000, 32)
     return pairwise.pairwise_distances(queries, torch.zeros(9).long(), torch.eye(32)[None], candidates)
@@ -87,7 +87,7 @@ print(pairwise.__file__, score().unique().tolist(), next(iter(workers)).unique()
 """
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     output = run_python(code, cwd=tmp_path, env=environment | {"XDG_CACHE_HOME": str(blocked), "HOME": str(blocked)})
-    assert output.split() == [str(package / "core" / "pairwise.py"), "[32.0]", "[32.0]"]
+    assert output.split() == [str(package / "ops" / "pairwise.py"), "[32.0]", "[32.0]"]
 
 
 @pytest.mark.parametrize("kind", ["models", "evaluators"])

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pykeen_transa import TransAInteraction, adapting
 from pykeen_transa.core import triples as triples_module
-from pykeen_transa.core.kernels import threads as threads_module
+from pykeen_transa.ops.backends.numba import threads as threads_module
 
 GRAPH = random_graph()
 BATCH = GRAPH.mapped_triples[::17]

@@ -13,7 +13,7 @@ from pykeen.hpo import hpo_pipeline
 from pykeen_transa import TransAEvaluator, top_k
 from pykeen_transa.core.bounds import eigen_bounds
 from pykeen_transa.core.formula import distance
-from pykeen_transa.core.kernels import search as search_kernel
+from pykeen_transa.ops.backends.numba import search as search_kernel
 
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
 

@@ -15,8 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pykeen.datasets import Nations
 
-from pykeen_transa import ModelFolderError, UnknownLabelError, from_pipeline, load
-from pykeen_transa.workflow import files
+from pykeen_transa import ModelFolderError, UnknownLabelError, files, from_pipeline, load
 
 VERSION_1 = Path(__file__).parent / "data" / "model-v1"
 QUERY = {"head": "usa", "relation": "embassy", "tail": "cuba"}

@@ -22,7 +22,7 @@ from pykeen.training import LCWATrainingLoop, SLCWATrainingLoop
 from pykeen.training.callbacks import MultiTrainingCallback, TrainingCallback
 
 from pykeen_transa import TransACallback
-from pykeen_transa.core import kernels
+from pykeen_transa.ops.backends import numba as kernels
 
 
 @pytest.mark.parametrize("sampler", ["basic", "bernoulli", "pseudotyped", "mixed"])

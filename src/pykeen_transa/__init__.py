@@ -8,6 +8,11 @@ from typing import TYPE_CHECKING
 from ._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .answers.breakdown import Breakdown as Breakdown
+    from .answers.classification import Classifier as Classifier
+    from .fitting import fit as fit
+    from .graph.labels import UnknownLabelError as UnknownLabelError
+    from .graph.reader import read_triples as read_triples
     from .plugin.adaptation import adapting as adapting
     from .plugin.callback import TransACallback as TransACallback
     from .plugin.evaluator import TransAEvaluator as TransAEvaluator
@@ -15,19 +20,14 @@ if TYPE_CHECKING:
     from .plugin.model import TransA as TransA
     from .plugin.queries import top_k as top_k
     from .plugin.sampler import MixedNegativeSampler as MixedNegativeSampler
-    from .workflow.breakdown import Breakdown as Breakdown
-    from .workflow.classification import Classifier as Classifier
-    from .workflow.experiments import reproduce as reproduce
-    from .workflow.fitting import fit as fit
-    from .workflow.labels import UnknownLabelError as UnknownLabelError
-    from .workflow.reader import read_triples as read_triples
-    from .workflow.storage import ModelFolderError as ModelFolderError
-    from .workflow.trained import TrainedTransA as TrainedTransA
-    from .workflow.trained import from_pipeline as from_pipeline
-    from .workflow.trained import load as load
-    from .workflow.tuning import tune as tune
-    from .workflow.warm import fit_metric as fit_metric
-    from .workflow.warm import warm_start as warm_start
+    from .storage import ModelFolderError as ModelFolderError
+    from .trained import TrainedTransA as TrainedTransA
+    from .trained import from_pipeline as from_pipeline
+    from .trained import load as load
+    from .training.experiments import reproduce as reproduce
+    from .training.tuning import tune as tune
+    from .training.warm import fit_metric as fit_metric
+    from .training.warm import warm_start as warm_start
 
 _MODULES = {
     "MixedNegativeSampler": ".plugin",
@@ -37,19 +37,19 @@ _MODULES = {
     "TransAInteraction": ".plugin",
     "adapting": ".plugin.adaptation",
     "top_k": ".plugin.queries",
-    "Breakdown": ".workflow.breakdown",
-    "Classifier": ".workflow.classification",
-    "ModelFolderError": ".workflow.storage",
-    "TrainedTransA": ".workflow.trained",
-    "UnknownLabelError": ".workflow.labels",
-    "fit": ".workflow.fitting",
-    "fit_metric": ".workflow.warm",
-    "from_pipeline": ".workflow.trained",
-    "load": ".workflow.trained",
-    "read_triples": ".workflow.reader",
-    "reproduce": ".workflow.experiments",
-    "tune": ".workflow.tuning",
-    "warm_start": ".workflow.warm",
+    "Breakdown": ".answers.breakdown",
+    "Classifier": ".answers.classification",
+    "ModelFolderError": ".storage",
+    "TrainedTransA": ".trained",
+    "UnknownLabelError": ".graph.labels",
+    "fit": ".fitting",
+    "fit_metric": ".training.warm",
+    "from_pipeline": ".trained",
+    "load": ".trained",
+    "read_triples": ".graph.reader",
+    "reproduce": ".training.experiments",
+    "tune": ".training.tuning",
+    "warm_start": ".training.warm",
 }
 __all__ = list(_MODULES)
 __getattr__, __dir__ = lazy_exports(__name__, _MODULES)

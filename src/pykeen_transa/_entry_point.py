@@ -47,7 +47,7 @@ def _load(module: str) -> None:
 
 def _load_model() -> None:
     _load("model")
-    _once_bound(sys.modules["pykeen.models"], {"cli": partial(_load, "train_command")})
+    _once_bound(sys.modules["pykeen.models"], {"cli": partial(_load, "patches.train_command")})
 
 
 _once_bound(

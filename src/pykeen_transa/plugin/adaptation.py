@@ -10,7 +10,7 @@ from pykeen.sampling import BernoulliNegativeSampler
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from ..core.triples import add_outer_products_
+from ..ops.triples import add_outer_products_
 from .model import TransA
 
 

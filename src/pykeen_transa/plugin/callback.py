@@ -5,7 +5,7 @@ from typing import Any
 from pykeen.training import TrainingLoop
 from pykeen.training.callbacks import TrainingCallback, callback_resolver
 
-from ..core.sparse import speed_up_adagrad
+from ..ops.sparse import speed_up_adagrad
 from .adaptation import Adaptation
 from .model import TransA
 

@@ -60,7 +60,7 @@ class TransAInteraction(Interaction[Tensor, tuple[Tensor, Tensor], Tensor]):
 
 def _install_training_hook() -> None:
     # Not at load time, when pykeen.training may be half imported.
-    from .training_hook import install
+    from .patches.training_hook import install
 
     install()
 

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..core.heap import keep_freed_blocks
+from ..ops.heap import keep_freed_blocks
 
 
 @contextmanager

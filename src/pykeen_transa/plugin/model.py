@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.formula import to_scores
-from ..core.pairwise import pairwise_distances
-from ..core.triples import triple_distances
 from ..core.update import MetricRule
+from ..ops.pairwise import pairwise_distances
+from ..ops.triples import triple_distances
 from .interaction import TransAInteraction
 from .representations import Metric, Table, start_translations
 from .supervision import Supervision

@@ -8,7 +8,7 @@ from pykeen.evaluation.ranks import Ranks
 from torch import Tensor
 
 from ..core.known import KnownAnswers
-from ..core.search import Search
+from ..ops.search import Search
 from .model import TransA
 
 

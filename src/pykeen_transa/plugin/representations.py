@@ -11,10 +11,10 @@ from pykeen.typing import Constrainer
 from torch import Tensor
 from torch.nn import functional
 
-from ..core import kernels
 from ..core.mirrors import mirror_
-from ..core.sparse import with_distinct_rows
 from ..core.update import MetricRule
+from ..ops.backends import numba as kernels
+from ..ops.sparse import with_distinct_rows
 
 
 class Table(Embedding):
@@ -62,7 +62,7 @@ class Table(Embedding):
             _apply_(mirror_, data[:, : 2 * self.mirrors], rows)
         # Without a gradient this is the model's construction, which should not wait for a kernel.
         if self.constrainer is functional.normalize and gradient is not None and kernels.suit(data):
-            from ..core.kernels.rows import normalize_
+            from ..ops.backends.numba.rows import normalize_
 
             normalize_(data, torch.arange(len(data)) if rows is None else rows)
         elif self.constrainer is not None:

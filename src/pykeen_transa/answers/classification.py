@@ -1,0 +1,119 @@
+"""Triple classification: is this triple true?"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+
+from ..graph.labels import Labels, is_among
+from ..plugin.model import TransA
+from ..plugin.sampler import MixedNegativeSampler
+from .scoring import triple_scores
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Calls a triple true if its score reaches its relation's threshold."""
+
+    #: One per relation.
+    thresholds: Tensor
+    #: The log-odds that each unit of score above the threshold adds.
+    slope: float
+
+    @classmethod
+    def fit(cls, model: TransA, positives: Tensor, negatives: Tensor) -> Self:
+        """Choose the most accurate thresholds on validation triples, and calibrate the probabilities there.
+
+        A relation without both a true and a false triple gets the threshold that is best for all relations together.
+
+        :param model: The trained model.
+        :param positives: The (n, 3) ids of true triples. Rows with an id of -1 are passed over.
+        :param negatives: Those of false triples, given or from :func:`draw_negatives`.
+        """
+        from sklearn.linear_model import LogisticRegression  # Slow to import, and prediction does not need it.
+
+        rows = _scored(model, positives, negatives).dropna()
+        if rows["true"].nunique() < 2:
+            raise ValueError("Choosing thresholds needs at least one true and one false triple with known labels")
+        thresholds = np.full(model.num_real_relations, _best_threshold(rows))
+        for relation, own in rows.groupby("relation"):
+            if own["true"].nunique() == 2:
+                thresholds[relation] = _best_threshold(own)
+        margins = rows["score"].to_numpy() - thresholds[rows["relation"]]
+        spread = margins.std() or 1.0
+        # With no intercept, a probability of one half falls on the threshold, and never contradicts the verdict.
+        regression = LogisticRegression(fit_intercept=False).fit(margins[:, None] / spread, rows["true"])
+        return cls(torch.from_numpy(thresholds), float(max(regression.coef_.item(), 1e-6) / spread))
+
+    def judge(self, model: TransA, triples: Tensor) -> pd.DataFrame:
+        """Return each triple's score, probability and verdict. All three are missing where an id is -1."""
+        scores = triple_scores(model, triples).double()
+        margins = scores - self.thresholds[triples[:, 1]]
+        verdicts = pd.arrays.BooleanArray((margins >= 0).numpy(), scores.isnan().numpy())
+        probabilities = (self.slope * margins).sigmoid().numpy()
+        return pd.DataFrame({"score": scores.numpy(), "probability": probabilities, "verdict": verdicts})
+
+    def report(self, model: TransA, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
+        """Return accuracy, F1 and AUC: first over all triples, with no relation named, and then per relation.
+
+        A triple with an unknown label is counted in ``unseen`` and taken as called false, with probability 0.
+        ``accuracy_seen`` leaves those out.
+        """
+        triples = torch.cat([positives, negatives])
+        rows = self.judge(model, triples).assign(true=np.arange(len(triples)) < len(positives))
+        groups = [(labels.relations[r], own) for r, own in rows.groupby(triples[:, 1].numpy()) if r >= 0]
+        return pd.DataFrame([{"relation": name, **_measure(own)} for name, own in [(None, rows), *groups]])
+
+
+def draw_negatives(positives: Tensor, known: Tensor, entities: int, seed: int = 0) -> Tensor:
+    """Return a false triple for each true one, unless the graph is so dense that none turns up.
+
+    The head or the tail is replaced by an entity seen on that side of the relation. Where that keeps giving `known`
+    triples, any entity will do.
+    """
+    pending, found = positives[(positives >= 0).all(dim=1)], []
+    known = torch.cat([known, pending])
+    sampler = MixedNegativeSampler(mapped_triples=known, num_entities=entities, side="both", typed=1.0)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        sampler.num_negs_per_pos = 16
+        for sampler.typed in (1.0, 0.0):
+            drawn = sampler.corrupt_batch(pending)
+            is_new = ~is_among(drawn.flatten(0, 1), known).view(drawn.shape[:2])
+            done = is_new.any(dim=1)
+            found.append(drawn[done, is_new[done].int().argmax(dim=1)])
+            pending = pending[~done]
+    return torch.cat(found)
+
+
+def _scored(model: TransA, positives: Tensor, negatives: Tensor) -> pd.DataFrame:
+    triples = torch.cat([positives, negatives])
+    scores, true = triple_scores(model, triples).double().numpy(), np.arange(len(triples)) < len(positives)
+    return pd.DataFrame({"relation": triples[:, 1].numpy(), "score": scores, "true": true})
+
+
+def _best_threshold(rows: pd.DataFrame) -> float:
+    """Return the most accurate cut, halfway between two scores. Of equally good ones, take the middle one."""
+    scores, places = np.unique(rows["score"], return_inverse=True)
+    # Moving the cut above a score gains its false triples and loses its true ones.
+    gains = np.concatenate([[0], np.bincount(places, np.where(rows["true"], -1, 1)).cumsum()])
+    room = 1e-3 * (1 + np.abs(scores).max())
+    cuts = np.concatenate([scores[:1] - room, (scores[1:] + scores[:-1]) / 2, scores[-1:] + room])
+    best = cuts[gains == gains.max()]
+    return float(best[len(best) // 2])
+
+
+def _measure(rows: pd.DataFrame) -> dict[str, float]:
+    seen, true, called = rows["verdict"].notna(), rows["true"], rows["verdict"].fillna(False).astype(bool)
+    return {
+        "triples": len(rows),
+        "unseen": int((~seen).sum()),
+        "accuracy": (called == true).mean(),
+        "accuracy_seen": (called == true)[seen].mean(),
+        "f1": 2 * (called & true).sum() / max(1, called.sum() + true.sum()),
+        "auc": roc_auc_score(true, rows["probability"].fillna(0)) if true.nunique() == 2 else np.nan,
+    }

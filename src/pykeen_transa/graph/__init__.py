@@ -1,0 +1,1 @@
+"""A graph as users bring it: its files, its labels and its splits."""

@@ -1,0 +1,1 @@
+"""From triples to a model: settings, runs, studies and experiments."""

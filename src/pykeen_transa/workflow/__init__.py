@@ -1,1 +1,0 @@
-"""What users do around a model: files, analysis, experiments and storage."""
