@@ -15,6 +15,8 @@ from torch import Tensor
 logger = logging.getLogger(__name__)
 
 COLUMNS = ["head", "relation", "tail"]
+#: The id of a label that the model has never seen.
+UNKNOWN = -1
 #: How many unknown labels of one file get suggestions. Each costs a pass over all labels.
 _SUGGESTED = 20
 
@@ -53,7 +55,7 @@ class Labels:
         return self.relations if column == "relation" else self.entities
 
     def encode(self, rows: pd.DataFrame) -> Tensor:
-        """Return the (n, 3) ids, with -1 for an unknown label."""
+        """Return the (n, 3) ids, with `UNKNOWN` for an unknown label."""
         columns = []
         for name in COLUMNS:
             column = rows[name].astype("category").cat
@@ -101,6 +103,21 @@ class Labels:
         return TriplesFactory(triples, entities, relations, create_inverse_triples=create_inverse_triples)
 
 
+def is_unknown(ids: Tensor) -> Tensor:
+    """Say which ids stand for a label that the model has never seen."""
+    return ids == UNKNOWN
+
+
+def is_seen(triples: Tensor) -> Tensor:
+    """Say which of (n, 3) triples have no unknown label."""
+    return ~is_unknown(triples).any(dim=1)
+
+
+def only_seen(triples: Tensor) -> Tensor:
+    """Return the triples that have no unknown label."""
+    return triples[is_seen(triples)]
+
+
 def distinct_triples(triples: Tensor) -> Tensor:
     """Return the distinct rows in order, as `unique(dim=0)` does, but many times sooner."""
     ids = triples.numpy()
@@ -122,4 +139,4 @@ def is_among(triples: Tensor, others: Tensor) -> Tensor:
     sizes = [int(size) + 2 for size in torch.cat([triples, others]).numpy().max(axis=0, initial=0)]
     keys, other_keys = (pd.Series(np.ravel_multi_index(tuple(x.numpy().T + 1), sizes)) for x in (triples, others))
     # Hashing only the few triples, and not the many others.
-    return torch.tensor(keys.isin(other_keys[other_keys.isin(keys)]).to_numpy()) & (triples >= 0).all(dim=1)
+    return torch.tensor(keys.isin(other_keys[other_keys.isin(keys)]).to_numpy()) & is_seen(triples)

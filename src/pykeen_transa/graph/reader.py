@@ -3,10 +3,10 @@
 import csv
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,13 @@ from pykeen.triples import TriplesFactory
 
 from .formats.delimited import MAX_COLUMNS, Cells, read_cells
 from .labels import COLUMNS, Labels, distinct_ids
+from .layout import Layout, check_layout
+from .reading import Reading
 
 logger = logging.getLogger(__name__)
+
+#: A file, "-" for standard input, a `TriplesFactory`, a DataFrame, or rows of labels.
+Triples: TypeAlias = str | PathLike[str] | TriplesFactory | pd.DataFrame | np.ndarray | Iterable[Sequence[object]]
 
 _NAMES = {
     "head": "h|s|head|subj|subject|source|src|from|e1|entity1|node1",
@@ -48,6 +53,34 @@ def read_triples(
     rows = read_rows(path, columns=columns, header=header, delimiter=delimiter)
     labels = Labels.of_rows(rows)
     return labels.factory(distinct_ids(rows, labels), create_inverse_triples)
+
+
+def read(triples: Triples, *, queries: bool = False, labels: Labels | None = None, **layout: Unpack[Layout]) -> Reading:
+    """Find head, relation and tail in any form of triples, and log what was read.
+
+    :param queries: Whether cells may be empty.
+    :param labels: A trained model's labels, which settle what a small file means.
+    """
+    check_layout(layout)
+    if isinstance(triples, str | PathLike):
+        given = {name: layout.get(name) for name in ("columns", "header", "delimiter")}
+        rows = read_rows(triples, queries=queries, **given)  # type: ignore[arg-type]
+    elif isinstance(triples, TriplesFactory):
+        rows = Labels.of_factory(triples).decode(triples.mapped_triples)
+    else:
+        rows = pd.DataFrame(triples).convert_dtypes().astype(object)
+        if columns := layout.get("columns"):
+            rows = rows[list(columns)]
+        elif len(set(COLUMNS) & set(rows)) >= (2 if queries else 3):
+            rows = rows.reindex(columns=COLUMNS).astype(object)
+        if rows.shape[1] != 3:
+            raise ValueError(f"Triples need the three columns head, relation and tail, but got {list(rows.columns)}")
+        rows = rows.set_axis(COLUMNS, axis=1).reset_index(drop=True).fillna("").astype(str)
+        if not queries and len(empty := np.argwhere(rows.to_numpy() == "")):
+            raise ValueError(f"Row {empty[0, 0]} of the triples, counted from 0, has no {COLUMNS[empty[0, 1]]}")
+    summary = f"Read {len(rows):,} rows."
+    logger.info("%s", summary)
+    return Reading(rows.astype("category"), None, triples if isinstance(triples, pd.DataFrame) else None, summary)
 
 
 def read_rows(path: str | PathLike[str], *, delimiter: str | None = None, **layout: Any) -> pd.DataFrame:
