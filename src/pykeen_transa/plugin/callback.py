@@ -36,7 +36,7 @@ class TransACallback(TrainingCallback):
 
     def post_batch(self, epoch: int, batch: Any, **kwargs: Any) -> None:
         for adaptation in self._adaptations:
-            adaptation.finish_batch(batch)
+            adaptation.finish_batch(batch, self.optimizer)
 
     def post_epoch(self, epoch: int, epoch_loss: float, **kwargs: Any) -> None:
         for adaptation in self._adaptations:

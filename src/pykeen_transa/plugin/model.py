@@ -10,13 +10,16 @@ from class_resolver import Hint, HintOrType, OptionalKwargs
 from pykeen.models import ERModel, model_resolver
 from pykeen.nn.init import xavier_uniform_
 from pykeen.regularizers import Regularizer
-from pykeen.triples import KGInfo
+from pykeen.triples import CoreTriplesFactory, KGInfo
 from pykeen.typing import Constrainer, InductiveMode, Initializer
 from torch import Tensor
 from torch.nn import functional
 
 from ..core.formula import to_scores
+from ..core.inverses import both_directions
+from ..core.irreflexive import irreflexive_relations
 from ..core.update import MetricRule
+from ..ops import diagonal
 from ..ops.pairwise import pairwise_distances
 from ..ops.triples import triple_distances
 from .interaction import TransAInteraction
@@ -28,7 +31,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     r"""TransE with an adaptive metric: :math:`-\sqrt{a^T W_r a}`, with :math:`a = |h + r - t|` element-wise.
 
     Each :math:`W_r` is symmetric and has no negative entry. The optimizer never touches it:
-    :class:`TransACallback`, which attaches itself to PyKEEN's training loops, sets it after each epoch.
+    :class:`TransACallback`, which attaches itself to PyKEEN's training loops, sets it.
 
     The ``score_*`` methods work in small tiles whatever their ``slice_size``, so they ignore it.
 
@@ -56,6 +59,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         *,
         triples_factory: KGInfo,
         embedding_dim: int = 50,
+        metric_form: str = "full",
         metric_update: str = "loss",
         metric_start: str = "identity",
         metric_scale: float = 1.0,
@@ -63,6 +67,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         metric_prior: float = 20.0,
         metric_rate: float = 0.1,
         metric_mirrors: int = 0,
+        irreflexive: bool = False,
         power_norm: bool = False,
         sparse: bool = False,
         entity_initializer: Hint[Initializer] = xavier_uniform_,
@@ -78,22 +83,28 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
 
         :param triples_factory: The graph, for its numbers of entities and relations.
         :param embedding_dim: The dimension d.
+        :param metric_form: ``"full"``, or ``"diagonal"``: one weight for each dimension, scored by matrix products.
         :param metric_update: How W_r is set: ``"loss"`` weights each triple by how much the loss still cares about
-            it, ``"paper"`` is the paper's unweighted form, and ``"fixed"`` leaves it alone.
+            it, ``"paper"`` is the paper's unweighted form, ``"step"`` follows the loss's gradient from batch to batch,
+            and ``"fixed"`` leaves it alone.
         :param metric_start: The starting matrix: ``"identity"`` (TransE's L2 distance) or ``"ones"`` (its L1).
-        :param metric_scale: A factor on the starting matrix, whose norm every W_r keeps.
+        :param metric_scale: A factor on the starting matrix, whose norm W_r keeps under ``"loss"`` and ``"paper"``.
         :param metric_norm: The order of that entry-wise norm, 1 or 2.
-        :param metric_prior: Under ``"loss"``, how many triples the starting matrix counts for.
-        :param metric_rate: Under ``"loss"``, the share of W_r that an epoch replaces.
+        :param metric_prior: Under ``"loss"`` and ``"step"``, how many triples the starting matrix counts for.
+        :param metric_rate: Under ``"loss"``, the share of W_r that an epoch replaces. Under ``"step"``, a
+            batch moves an entry by about 0.04 times this, times ``metric_scale``.
         :param metric_mirrors: How many pairs of dimensions are set aside for symmetric relations. They need self-loops
             among the negatives, as ``negative_sampler="mixed"`` with ``loops`` gives.
+        :param irreflexive: Whether, outside training, (h, r, h) gets the lowest score if under 2% of r's triples are
+            self-loops.
         :param power_norm: Whether to leave out the root, as the paper does.
-        :param sparse: Whether a step touches only the batch's rows. Needs sLCWA and Adagrad, SparseAdam or plain SGD.
+        :param sparse: Whether a step touches only the batch's rows. Needs Adagrad, SparseAdam or plain SGD,
+            and a loop other than LCWA.
         :param entity_initializer: How the entity vectors start.
         :param entity_constrainer: Applied to the entity vectors after each step, row by row. None leaves them free.
         :param relation_initializer: How the relation vectors start; by default as TransE's do, plus 1 if mirrored.
         :param relation_constrainer: Applied to the relation vectors after each step, row by row.
-        :param metric_initializer: A function from the (relations, d, d) starting matrices to those that training
+        :param metric_initializer: A function from the starting :attr:`metric_weights` to those that training
             begins with instead, as in a warm start.
         :param regularizer: For the entity and relation vectors. The paper's is ``"powersum"``.
         :param regularizer_kwargs: Its options, such as the paper's C as ``weight``.
@@ -101,11 +112,18 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         """
         if isinstance(embedding_dim, bool) or not isinstance(embedding_dim, Integral) or embedding_dim < 1:
             raise ValueError(f"embedding_dim must be a whole number of at least 1, but got {embedding_dim!r}")
-        for name, flag in (("power_norm", power_norm), ("sparse", sparse)):
+        for name, flag in (("power_norm", power_norm), ("sparse", sparse), ("irreflexive", irreflexive)):
             if flag not in (True, False):
                 raise ValueError(f"{name} must be True or False, but got {flag!r}")
         rule = MetricRule(
-            metric_update, metric_start, metric_scale, metric_norm, metric_prior, metric_rate, metric_mirrors
+            update=metric_update,
+            start=metric_start,
+            scale=metric_scale,
+            norm=metric_norm,
+            prior=metric_prior,
+            rate=metric_rate,
+            mirrors=metric_mirrors,
+            form=metric_form,
         )
         table = {
             "shape": int(embedding_dim),
@@ -131,6 +149,11 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         )
         self.sparse = bool(sparse)
         self.supervision = Supervision()
+        if irreflexive:
+            self.register_buffer("_irreflexive_rows", _irreflexive_rows(triples_factory))
+
+    def extra_repr(self) -> str:
+        return "" if self.irreflexive_rows is None else "irreflexive=True"
 
     @property
     def entity_vectors(self) -> Tensor:
@@ -144,8 +167,18 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
 
     @property
     def metric_matrices(self) -> Tensor:
-        """The (relations, d, d) matrices W_r, in the same order."""
+        """The (relations, d, d) matrices W_r, in the same order. A diagonal model builds them anew each time."""
+        return self.relation_representations[1]._plain_forward()
+
+    @property
+    def metric_weights(self) -> Tensor:
+        """W as it is stored: the matrices, or for a diagonal model their (relations, d) diagonals."""
         return self.relation_representations[1].matrices  # type: ignore[return-value]
+
+    @property
+    def irreflexive_rows(self) -> Tensor | None:
+        """With ``irreflexive=True``, which relations' self-loops come last, in the same order."""
+        return self._buffers.get("_irreflexive_rows")
 
     @property
     def metric_rule(self) -> MetricRule:
@@ -175,8 +208,14 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
                 table.regularize(ids)  # type: ignore[operator]
         sums, vectors = self._sums(), self.entity_vectors
         flat = triples.view(-1, 3).to(vectors.device)
-        distances = triple_distances(vectors, self.relation_vectors, self.metric_matrices, flat, sums, self.sparse)
-        return self._to_scores(distances, mode).view(triples.shape[:-1])
+        if self.metric_rule.form == "diagonal":
+            heads, tails = functional.embedding(flat[:, ::2].T, vectors, sparse=self.sparse)
+            residuals = heads + functional.embedding(flat[:, 1], self.relation_vectors, sparse=self.sparse) - tails
+            distances = diagonal.residual_distances(residuals, flat[:, 1], self.metric_weights, sums)
+        else:
+            distances = triple_distances(vectors, self.relation_vectors, self.metric_weights, flat, sums, self.sparse)
+        scores = self._to_scores(distances, mode).view(triples.shape[:-1])
+        return self._put_loops_last(scores, h_indices, r_indices, t_indices)
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         """Score (n, 3) triples, as (n, 1)."""
@@ -195,7 +234,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         if tails is not None and tails.ndim > 1:
             return self.forward(heads[:, None], relations[:, None], tails, mode=mode)
         entity, relation = self.entity_representations[0], self.relation_representations[0]
-        return self._score_pairs(entity(heads) + relation(relations), relations, entity(tails), mode)
+        scores = self._score_pairs(entity(heads) + relation(relations), relations, entity(tails), mode)
+        return self._put_loops_last(scores, heads[:, None], relations[:, None], tails)
 
     def score_h(
         self,
@@ -210,7 +250,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         if heads is not None and heads.ndim > 1:
             return self.forward(heads, relations[:, None], tails[:, None], mode=mode)
         entity, relation = self.entity_representations[0], self.relation_representations[0]
-        return self._score_pairs(entity(tails) - relation(relations), relations, entity(heads), mode)
+        scores = self._score_pairs(entity(tails) - relation(relations), relations, entity(heads), mode)
+        return self._put_loops_last(scores, tails[:, None], relations[:, None], heads)
 
     def score_r(
         self,
@@ -227,7 +268,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         entity, relation = self.entity_representations[0], self.relation_representations[0]
         ids = torch.arange(self.num_relations) if relations is None else relations
         # The matrix goes with the query, so here the relations ask and the pairs answer.
-        return self._score_pairs(relation(relations), ids, entity(tails) - entity(heads), mode).T.contiguous()
+        scores = self._score_pairs(relation(relations), ids, entity(tails) - entity(heads), mode).T.contiguous()
+        return self._put_loops_last(scores, heads[:, None], ids, tails[:, None])
 
     def collect_regularization_term(self) -> Tensor:
         """Return the regularizers' term. Every PyKEEN training step asks for it, so unsupervised ones stop here."""
@@ -236,8 +278,20 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         return super().collect_regularization_term()
 
     def _score_pairs(self, queries: Tensor, ids: Tensor, candidates: Tensor, mode: InductiveMode | None) -> Tensor:
-        distances = pairwise_distances(queries, ids.to(queries.device), self.metric_matrices, candidates, self._sums())
+        pairwise = pairwise_distances if self.metric_rule.form == "full" else diagonal.pairwise_distances
+        distances = pairwise(queries, ids.to(queries.device), self.metric_weights, candidates, self._sums())
         return self._to_scores(distances, mode)
+
+    def _put_loops_last(self, scores: Tensor, entities: Tensor, rows: Tensor, others: Tensor | None) -> Tensor:
+        """Apply the irreflexive rule to the scores of ids that broadcast. No `others` stands for all entities."""
+        # In training a stray self-loop among the positives would make the loss infinite.
+        if self.irreflexive_rows is None or self.training:
+            return scores
+        device = scores.device
+        others = torch.arange(self.num_entities, device=device) if others is None else others.to(device)
+        loops = (entities.to(device) == others) & self.irreflexive_rows[rows.to(device)]
+        # Not -inf, which PyKEEN's evaluator would leave out of the number of candidates.
+        return scores.masked_fill(loops, torch.finfo(scores.dtype).min)
 
     def _sums(self) -> Tensor | None:
         """Return the sums that a backward pass through scores made now adds to, if any."""
@@ -252,6 +306,14 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
 
     def _must_adapt(self) -> bool:
         return self.training and torch.is_grad_enabled() and self.metric_rule.update != "fixed"
+
+
+def _irreflexive_rows(graph: KGInfo) -> Tensor:
+    """Given only the graph's sizes, every relation counts as irreflexive until a saved state is loaded."""
+    triples = graph.mapped_triples if isinstance(graph, CoreTriplesFactory) else torch.empty(0, 3, dtype=torch.long)
+    if graph.create_inverse_triples:
+        triples = both_directions(triples)
+    return irreflexive_relations(triples, graph.num_relations)
 
 
 model_resolver.register(TransA, raise_on_conflict=False)

@@ -87,7 +87,11 @@ def start_translations(table: Tensor, mirrors: int) -> Tensor:
 class Metric(Representation):
     """The matrices W_r. As a buffer they are saved and restored with the model, but no optimizer sees them."""
 
+    #: (relations, d, d), or for the diagonal form (relations, d).
     matrices: Tensor
+    #: Under the "step" rule only: its running means, and its number of steps.
+    moments: Tensor
+    steps: Tensor
 
     def __init__(self, max_id: int, dim: int, rule: MetricRule, initializer: Any = None) -> None:
         super().__init__(max_id=max_id, shape=(dim, dim), unique=False)
@@ -96,31 +100,41 @@ class Metric(Representation):
         if 2 * rule.mirrors > dim:
             raise ValueError(f"metric_mirrors={rule.mirrors} needs an embedding_dim of at least {2 * rule.mirrors}")
         self.rule, self.initializer = rule, initializer
-        _check_memory(max_id, dim)
-        self.register_buffer("matrices", torch.empty(max_id, dim, dim))
+        if rule.form == "full":
+            _check_memory(max_id, dim, copies=7 if rule.update == "step" else 3)
+        stored = (max_id, dim, dim) if rule.form == "full" else (max_id, dim)
+        self.register_buffer("matrices", torch.empty(stored))
+        if rule.update == "step":
+            self.register_buffer("moments", torch.zeros(2, *stored))
+            self.register_buffer("steps", torch.zeros((), dtype=torch.long))
 
     def extra_repr(self) -> str:
         return f"{self.max_id}, {self.shape}, {self.rule}"
 
     def reset_parameters(self) -> None:
         self.matrices.copy_(self.rule.starting_matrix(self.matrices))
+        if self.rule.update == "step":
+            self.moments.zero_()
+            self.steps.zero_()
         if self.initializer is not None:
             matrices = self.matrices.copy_(self.initializer(self.matrices))
-            usable = matrices.isfinite().all() and matrices.min() >= 0 and matrices.amax(dim=(1, 2)).min() > 0
-            if not (usable and torch.equal(matrices, matrices.mT)):
+            usable = matrices.isfinite().all() and matrices.min() >= 0 and matrices.flatten(1).amax(dim=1).min() > 0
+            symmetric = self.rule.form == "diagonal" or torch.equal(matrices, matrices.mT)
+            if not (usable and symmetric):
                 raise ValueError("metric_initializer must give symmetric, non-negative, finite and non-zero matrices")
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
-        return self.matrices if indices is None else self.matrices[indices.to(self.matrices.device)]
+        stored = self.matrices if indices is None else self.matrices[indices.to(self.matrices.device)]
+        return stored if self.rule.form == "full" else stored.diag_embed()
 
 
-def _check_memory(relations: int, dim: int) -> None:
+def _check_memory(relations: int, dim: int, copies: int) -> None:
     size = relations * dim * dim * torch.get_default_dtype().itemsize
-    # The matrices, the epoch's sums, and the copy that is read back from a checkpoint.
-    needed, available = 3 * size, psutil.virtual_memory().available
+    # The matrices, the sums, any moments, and what is read back from a checkpoint.
+    needed, available = copies * size, psutil.virtual_memory().available
     if needed > available:
         raise MemoryError(
             f"TransA keeps a matrix per relation: {relations:,} x {dim:,} x {dim:,} numbers take {size / 1e9:,.1f} GB, "
             f"and training needs {needed / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB are available. "
-            f"Lower embedding_dim to {int(dim * (available / needed) ** 0.5):,} or less."
+            f"Lower embedding_dim to {int(dim * (available / needed) ** 0.5):,} or less, or set metric_form='diagonal'."
         )
