@@ -7,7 +7,7 @@ from pykeen.models import ERModel, TransE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pykeen_transa import TransAInteraction, adapting
-from pykeen_transa.core import triples as triples_module
+from pykeen_transa.ops import triples as triples_module
 from pykeen_transa.ops.backends.numba import threads as threads_module
 
 GRAPH = random_graph()

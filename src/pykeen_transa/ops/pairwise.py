@@ -7,14 +7,20 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .backends import numba as kernels
+from .dispatch import Backend, choose_backend
 
 #: Residual entries in a tile: what fits a CPU's cache, and what keeps an accelerator busy.
 _CPU_TILE, _DEVICE_TILE = 2**18, 2**25
 
 
 def pairwise_distances(
-    queries: Tensor, relations: Tensor, matrices: Tensor, candidates: Tensor, sums: Tensor | None = None
+    queries: Tensor,
+    relations: Tensor,
+    matrices: Tensor,
+    candidates: Tensor,
+    sums: Tensor | None = None,
+    *,
+    num_entities: int | None = None,
 ) -> Tensor:
     """Return the (b, n) distances of the residuals `queries[i] - candidates[j]` under `matrices[relations[i]]`.
 
@@ -23,7 +29,7 @@ def pairwise_distances(
     if torch.is_grad_enabled():
         return _PairwiseDistances.apply(queries, relations, matrices, candidates, sums)
     # A lone query gains little from the kernel, and a one-off prediction should not wait for it to load.
-    if kernels.suit(candidates) and len(queries) > 1:
+    if choose_backend(candidates, num_entities or len(candidates)) is Backend.NUMBA and len(queries) > 1:
         from .backends.numba.pairwise import distances
 
         return distances(queries, relations, matrices, candidates)

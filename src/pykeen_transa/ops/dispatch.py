@@ -1,0 +1,46 @@
+"""The one place that picks a back end. Every operation asks here."""
+
+import os
+from enum import Enum
+
+import torch
+from torch import Tensor
+
+#: Smaller graphs are served by torch, which is done with them before a kernel would be compiled.
+MIN_ENTITIES = 1000
+
+
+class Backend(Enum):
+    """The ways to run an operation. One that has no kernel of the chosen kind runs on `TORCH`."""
+
+    #: The formula as it stands, for when torch records or transforms the program and has to see every step.
+    FORMULA = "formula"
+    #: Tiles of torch operations, for any device and dtype.
+    TORCH = "torch"
+    #: Compiled kernels, for float32 on CPU.
+    NUMBA = "numba"
+
+
+def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
+    """Pick the back end for vectors of this device and dtype.
+
+    The choice never depends on what ran before, so a resumed run rounds exactly as an unbroken one does.
+
+    :param vectors: Any of the operation's floating-point operands.
+    :param num_entities: The size of the whole graph, however few of its entities this call involves.
+    """
+    if torch_is_recording():
+        return Backend.FORMULA
+    if vectors.is_cpu and vectors.dtype == torch.float32 and num_entities >= MIN_ENTITIES and _numba_compiles():
+        return Backend.NUMBA
+    return Backend.TORCH
+
+
+def torch_is_recording() -> bool:
+    """Say whether this runs under `torch.compile`, `torch.export`, a trace or a transform of `torch.func`."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+
+
+def _numba_compiles() -> bool:
+    # The kernels are written in LLVM's vector instructions, which Python cannot run in Numba's place.
+    return os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
