@@ -42,7 +42,7 @@ def test_fit_then_evaluate(tmp_path):
     assert {row["by"] for row in tables} == {"overall", "category", "relation"}
     assert next(row for row in tables if row["side"] == "both")["mrr"] == test["mrr"]
     assert "N-N" in run("evaluate", tmp_path / "model").stdout
-    assert as_json("evaluate", tmp_path / "model", "--classification")[0]["triples"] == 160
+    assert as_json("evaluate", tmp_path / "model", "--classification")[0]["triples"] == 2 * test["triples"]
     assert "or set --overwrite" in run(*options, code=1).stderr
 
 

@@ -2,20 +2,15 @@
 
 import functools
 import io
-import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from helpers import run_python, train
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from helpers import train
 from pykeen.datasets import Nations
 
-from pykeen_transa import ModelFolderError, UnknownLabelError, files, from_pipeline, load
+from pykeen_transa import UnknownLabelError, from_pipeline, load
 
 VERSION_1 = Path(__file__).parent / "data" / "model-v1"
 QUERY = {"head": "usa", "relation": "embassy", "tail": "cuba"}
@@ -102,82 +97,36 @@ def test_labels_stay_text_in_pictures():
         assert r"$\nocommand$" in figure.get_suptitle()
 
 
-def test_a_new_process_gives_the_same_answers(tmp_path):
-    call = "predict_many([['usa', 'ngo', '?'], ['?', 'ngo', 'uk'], ['usa', '?', 'uk']], include_known=True).to_csv()"
-    for inverse in (False, True):
-        convert(inverse).save(tmp_path / str(inverse))
-    code = f"import sys, pykeen_transa\nfor folder in sys.argv[1:]: print(pykeen_transa.load(folder).{call}, end='')"
-    expected = "".join(eval(f"convert({inverse}).{call}") for inverse in (False, True))
-    assert run_python(code, tmp_path / "False", tmp_path / "True") == expected
+def test_a_classified_frame_keeps_its_index_and_columns(trained):
+    rows = [["usa", "embassy", "uk"], ["mars", "embassy", "uk"], ["cuba", "ngo", "uk"]]
+    frame = pd.DataFrame(rows, columns=list(QUERY), index=[2, 0, 0]).assign(note=list("abc"), score=0)
+    judged, expected = trained.classify(frame), trained.classify(rows)
+    pd.testing.assert_frame_equal(judged[[*QUERY, "note"]], frame[[*QUERY, "note"]])
+    assert judged.reset_index(drop=True)[list(expected)[3:]].equals(expected.iloc[:, 3:])
+    assert frame["score"].tolist() == [0, 0, 0]
 
 
-def test_a_folder_keeps_everything_and_holds_no_pickle(trained, tmp_path):
-    trained.save(tmp_path)
-    loaded = load(tmp_path)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
-    assert loaded.report == trained.report
-    assert loaded.evaluate(by="category").equals(trained.evaluate(by="category"))
-    assert loaded.evaluate_classification().equals(trained.evaluate_classification())
+def test_integer_ids_with_gaps_stay_integers():
+    queries = pd.DataFrame({"head": [7, None], "relation": "is_inverse", "tail": [None, 7]})
+    answers = load(VERSION_1).predict_many(queries, k=1, include_known=True)
+    assert answers["problem"].isna().all()
+    assert (answers["head"][0], answers["tail"][1]) == ("7", "7")
 
 
-def test_version_1_opens():
-    expected = pd.read_json(VERSION_1.with_name("model-v1-verdicts.json"), dtype=False, precise_float=True)
-    judged = load(VERSION_1).classify(expected)
-    assert judged["verdict"].tolist() == expected["verdict"].tolist()
-    np.testing.assert_allclose(judged[["score", "probability"]], expected[["score", "probability"]], rtol=1e-4)
+def test_evaluation_leaves_out_and_counts_what_was_trained_on(trained, caplog):
+    trained_on, fresh = Nations().training.triples[:300], Nations().testing.triples
+    mixed = np.vstack([trained_on, fresh])
+    assert trained.evaluate(mixed).equals(trained.evaluate(fresh))
+    assert "Left out 300 of the 501 triples" in caplog.text
+    assert trained.evaluate_classification(mixed).equals(trained.evaluate_classification(fresh))
+    assert trained.rank(mixed).trained == 300
+    assert trained.rank(mixed, include_trained=True).summary()["triples"] == 501
+    with pytest.raises(ValueError, match="trained on all 300"):
+        trained.evaluate(trained_on)
 
 
-def test_a_folder_is_replaced_only_when_asked_and_keeps_other_files(tmp_path):
-    convert(False).save(tmp_path)
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(FileExistsError, match="overwrite"):
-        convert(True).save(tmp_path)
-    assert not load(tmp_path).model.use_inverse_triples
-    convert(True).save(tmp_path, overwrite=True)
-    assert load(tmp_path).model.use_inverse_triples
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors", ".txt"]
-
-
-@pytest.mark.parametrize("failing", [0, 1])
-def test_a_full_disk_leaves_things_as_they_were(tmp_path, monkeypatch, failing):
-    convert(False).save(tmp_path / "old")
-    for name in ("old", "new"):
-        calls = iter(range(2))
-
-        def fsync(_, calls=calls):
-            if next(calls) == failing:
-                raise OSError(28, "No space left on device")
-
-        monkeypatch.setattr(files.os, "fsync", fsync)
-        with pytest.raises(OSError, match=r"Cannot write .*No space left"):
-            convert(True).save(tmp_path / name, overwrite=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["old"]
-    assert not load(tmp_path / "old").model.use_inverse_triples
-
-
-def test_missing_and_newer_folders(tmp_path):
-    with pytest.raises(ModelFolderError, match="no such folder"):
-        load(tmp_path / "none")
-    (tmp_path / "model.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(ModelFolderError, match=r"format version 2.*Upgrade"):
-        load(tmp_path)
-    shutil.copy(VERSION_1 / "model.json", tmp_path)
-    with pytest.raises(ModelFolderError, match="safetensors is missing"):
-        load(tmp_path)
-
-
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(which=st.integers(0, 1), place=st.floats(0, 0.999), patch=st.binary(max_size=2), cut=st.booleans())
-def test_any_damage_is_noticed_or_harmless(tmp_path, which, place, patch, cut):
-    path = sorted(shutil.copytree(VERSION_1, tmp_path, dirs_exist_ok=True).iterdir())[which]
-    data = path.read_bytes()
-    start = int(place * len(data))
-    path.write_bytes(data[:start] + patch + (b"" if cut else data[start + 1 :]))
-    try:
-        loaded = load(tmp_path)
-    except ModelFolderError:
-        return
-    original = load(VERSION_1)
-    assert (loaded.report, loaded.classifier.slope) == (original.report, original.classifier.slope)
-    assert loaded.entity_embeddings().equals(original.entity_embeddings())
-    assert torch.equal(loaded.splits.known, original.splits.known)
+@pytest.mark.parametrize("method", ["rank", "evaluate", "evaluate_classification", "classify", "predict_many"])
+def test_a_misspelt_keyword_is_an_error(method):
+    triples = [[list(QUERY.values())]] if method in ("classify", "predict_many") else []
+    with pytest.raises(TypeError, match="'bye'"):
+        getattr(convert(False), method)(*triples, bye="category")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .plugin.model import TransA as TransA
     from .plugin.queries import top_k as top_k
     from .plugin.sampler import MixedNegativeSampler as MixedNegativeSampler
-    from .storage import ModelFolderError as ModelFolderError
+    from .storage.folder import ModelFolderError as ModelFolderError
     from .trained import TrainedTransA as TrainedTransA
     from .trained import from_pipeline as from_pipeline
     from .trained import load as load
@@ -39,7 +39,7 @@ _MODULES = {
     "top_k": ".plugin.queries",
     "Breakdown": ".answers.breakdown",
     "Classifier": ".answers.classification",
-    "ModelFolderError": ".storage",
+    "ModelFolderError": ".storage.folder",
     "TrainedTransA": ".trained",
     "UnknownLabelError": ".graph.labels",
     "fit": ".fitting",

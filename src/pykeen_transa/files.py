@@ -3,9 +3,11 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock
 
 
 @contextmanager
@@ -32,3 +34,18 @@ def check_writable(folder: Path) -> None:
             probe.write(b"\0")
     except OSError as error:
         raise OSError(error.errno, f"Cannot write in {folder}: {error.strerror}") from error
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Keep out other threads and processes that lock this path. Unless told to wait, raise `filelock.Timeout`.
+
+    The system frees the lock of a process that dies, and its file is gone after the next use.
+    """
+    with FileLock(path, blocking=wait):
+        try:
+            yield
+        finally:
+            # filelock starts over if it gets a file that was removed. On Windows this fails, and it removes it itself.
+            with suppress(OSError):
+                path.unlink()

@@ -12,12 +12,13 @@ from pykeen.training import NonFiniteLossError
 from pykeen.utils import flatten_dictionary
 from tqdm.auto import tqdm
 
-from . import storage
 from .files import check_writable
-from .graph.splits import Splits, Triples
+from .graph.reader import Triples
+from .graph.splits import Splits
 from .plugin.model import TransA
 from .plugin.queries import rank
-from .trained import TrainedTransA, finish
+from .storage import folder as storage
+from .trained import TrainedTransA, calibrate_and_measure
 from .training import settings
 from .training.pipeline import train
 from .training.run import Run, read_checkpoint
@@ -101,7 +102,7 @@ def fit(
 
     report = {"epochs": run.epoch, "best_epoch": run.restore_best(), "interrupted": bool(interruption)}
     assert isinstance(run.model, TransA)
-    trained = finish(run.model, splits, report | {"run": identity})
+    trained = calibrate_and_measure(run.model, splits, report | {"run": identity})
     if "validation" not in trained.report and "test" not in trained.report:
         reason = "the graph is too small or sparse to hold any out" if hold_out else "none were held out"
         logger.warning("The model was not evaluated: it needs unseen triples with known labels, and %s.", reason)

@@ -1,33 +1,41 @@
 """A trained model with its labels."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 import torch
-from pykeen.triples import KGInfo
-from pykeen.utils import NoRandomSeedNecessary
 from torch import Tensor
 
-from . import storage
 from .answers import explanation, prediction
 from .answers.breakdown import Breakdown
-from .answers.classification import Classifier, draw_negatives
+from .answers.classification import Classifier
+from .answers.negatives import draw_negatives, sample, threshold_triples
 from .answers.scoring import directions
-from .graph.labels import COLUMNS, Labels
-from .graph.splits import Splits, Triples, as_rows
+from .answers.tested import Tested
+from .core.devices import resolve_device
+from .graph.labels import COLUMNS, Labels, is_seen, is_unknown
+from .graph.layout import Layout
+from .graph.reader import Triples, read
+from .graph.reading import Reading
+from .graph.splits import Splits, no_triples, read_negatives
 from .plugin.model import TransA
+from .storage.contents import Contents, Part
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pykeen.pipeline import PipelineResult
 
-#: The most triples that thresholds are chosen on without validation data, and that a picture shows.
-_CALIBRATION_TRIPLES, _PLOTTED_TRIPLES = 20_000, 1000
+logger = logging.getLogger(__name__)
+
+#: The most triples that a picture shows.
+_PLOTTED_TRIPLES = 1000
 
 
 @dataclass(repr=False, eq=False)
@@ -87,41 +95,70 @@ class TrainedTransA:
         *,
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
-        **layout: Any,
+        **layout: Unpack[Layout],
     ) -> pd.DataFrame:
         """Answer a file or table of queries, each with one cell empty or ``?``, as :meth:`predict` does.
 
         ``query`` numbers them from 1. One that cannot be answered gets a single row, with its ``problem``.
-        ``layout`` takes :func:`read_triples`' ``columns``, ``header`` and ``delimiter``.
+        ``layout`` takes :func:`read_triples`' reading options, such as ``columns``.
         """
-        rows = as_rows(queries, queries=True, **layout)
+        rows = self._read_questions(queries, layout, with_gaps=True).rows
         return prediction.answer(self.model, self.labels, self.splits.known, rows, k, candidates, include_known)
 
-    def classify(self, triples: Triples, **layout: Any) -> pd.DataFrame:
-        """Give each row, in order, a ``score``, a ``probability`` and a ``verdict``, or else its ``problem``."""
-        rows = as_rows(triples, **layout)
-        ids = self.labels.encode(rows)
-        judged = self.classifier.judge(self.model, ids).assign(problem=self.labels.problems(rows, (ids < 0).numpy()))
-        return rows.astype(object).join(judged)
+    def classify(self, triples: Triples, **layout: Unpack[Layout]) -> pd.DataFrame:
+        """Give each row, in order, a ``score``, a ``probability`` and a ``verdict``, or else its ``problem``.
 
-    def rank(self, triples: Triples | None = None, **layout: Any) -> Breakdown:
-        """Rank the given triples, or the held-out test triples, or else the validation triples."""
-        return Breakdown.of(self.model, self._held_out(triples, layout), self.splits.known, self.labels)
+        A DataFrame keeps its index and its other columns, so the result can be assigned back to it.
+        """
+        reading = self._read_questions(triples, layout)
+        ids = self.labels.encode(reading.rows)
+        problems = self.labels.problems(reading.rows, is_unknown(ids).numpy())
+        return _beside_rows(reading, self.classifier.judge(self.model, ids).assign(problem=problems))
 
-    def evaluate(self, triples: Triples | None = None, by: str | None = "relation", **layout: Any) -> pd.DataFrame:
+    def rank(
+        self, triples: Triples | None = None, *, include_trained: bool = False, **layout: Unpack[Layout]
+    ) -> Breakdown:
+        """Rank the given triples, or the held-out test triples, or else the validation triples.
+
+        Triples that the model trained on are left out and counted, unless you set ``include_trained``.
+        """
+        tested = Tested.choose(self.splits, triples, include_trained, layout)
+        breakdown = Breakdown.of(self.model, tested.true, self.splits.known, self.labels)
+        return dataclasses.replace(breakdown, trained=tested.trained)
+
+    def evaluate(
+        self,
+        triples: Triples | None = None,
+        by: str | None = "relation",
+        *,
+        include_trained: bool = False,
+        **layout: Unpack[Layout],
+    ) -> pd.DataFrame:
         """Return :meth:`rank`'s metrics ``by`` ``"relation"``, ``"category"`` or, with None, overall."""
-        return self.rank(triples, **layout).table(by)
+        return self.rank(triples, include_trained=include_trained, **layout).table(by)
 
     def evaluate_classification(
-        self, triples: Triples | None = None, negatives: Triples | None = None, seed: int = 0, **layout: Any
+        self,
+        triples: Triples | None = None,
+        negatives: Triples | None = None,
+        seed: int = 0,
+        *,
+        include_trained: bool = False,
+        **layout: Unpack[Layout],
     ) -> pd.DataFrame:
-        """Return accuracy, F1 and AUC, overall and per relation, against given or seeded false triples."""
-        true = self._held_out(triples, layout)
-        if negatives is None:
-            false = draw_negatives(true, self.splits.known, self.model.num_entities, seed)
-        else:
-            false = self.labels.encode(as_rows(negatives, **layout))
-        return self.classifier.report(self.model, true, false, self.labels)
+        """Return accuracy, F1 and AUC, overall and per relation, on the triples that :meth:`rank` would take.
+
+        The false triples are ``negatives`` and the rows that a ``truth_column`` marks as false; without ``triples``,
+        those that :func:`fit` held out. Where there are none, they are drawn with the ``seed``.
+        """
+        tested = Tested.choose(self.splits, triples, include_trained, layout)
+        false = tested.false
+        if negatives is not None:
+            given = read_negatives(negatives, self.labels, **layout)
+            false = given if triples is None else torch.cat([false, given])
+        elif not len(false):
+            false = draw_negatives(tested.true, self.splits.known, self.model.num_entities, seed)
+        return self.classifier.report(self.model, tested.true, false, self.labels)
 
     def explain(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> pd.DataFrame:
         """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences."""
@@ -146,7 +183,7 @@ class TrainedTransA:
         if head is not None:
             return plots.triple_figure(f"({head}, {relation}, {tail})", table)
         known = self.splits.known
-        true = _sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
+        true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
         near, far = (explanation.residuals(self.model, form).cpu().numpy() for form in forms)
         return plots.relation_figure(str(relation), self.matrix(relation).to_numpy(), table, near, far)
@@ -174,55 +211,37 @@ class TrainedTransA:
 
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
-        model, splits = self.model, self.splits
-        options = {f"metric_{name}": value for name, value in dataclasses.asdict(model.metric_rule).items()}
-        description = {
-            "options": options | {"power_norm": model.interaction.power_norm},
-            "inverse_triples": model.use_inverse_triples,
-            "slope": self.classifier.slope,
-            "report": self.report,
-            "relations": self.labels.relations.tolist(),
-            "entities": self.labels.entities.tolist(),
-        }
-        tensors = {name: getattr(model, name) for name in _WEIGHTS} | {name: getattr(splits, name) for name in _SPLITS}
-        storage.write(Path(directory), description, tensors | {"thresholds": self.classifier.thresholds}, overwrite)
+        classifier = Part({"slope": self.classifier.slope}, {"thresholds": self.classifier.thresholds})
+        Contents(self.model, self.splits, self.report, {"classifier": classifier}).write(Path(directory), overwrite)
 
-    def _held_out(self, triples: Triples | None, layout: dict[str, Any]) -> Tensor:
-        if triples is not None:
-            return self.labels.encode(as_rows(triples, **layout))
-        if not len(self.splits.testing) and not len(self.splits.validation):
-            raise ValueError("This model has no held-out triples. Give the triples to evaluate it on.")
-        return self.splits.testing if len(self.splits.testing) else self.splits.validation
+    def _read_questions(self, triples: Triples, layout: Layout, with_gaps: bool = False) -> Reading:
+        """Read rows that are asked about. A true/false column does no harm there, so it need not be named."""
+        if layout.get("truth_column") is None:
+            layout = layout | Layout(truth_column=False)
+        return read(triples, queries=with_gaps, labels=self.labels, **layout)
 
 
-_WEIGHTS = ("entity_vectors", "relation_vectors", "metric_matrices")
-_SPLITS = ("training", "validation", "testing")
+def load(directory: str | PathLike[str], device: str | torch.device | None = "cpu") -> TrainedTransA:
+    """Load a model folder. One that holds a partly trained model logs a warning.
 
-
-def load(directory: str | PathLike[str]) -> TrainedTransA:
-    """Load a model folder, on CPU.
-
+    :param device: A torch device. None is CUDA if there is one.
     :raises ModelFolderError: If it is damaged, or comes from a newer release.
     """
-    description, tensors = storage.read(Path(directory))
-    labels = Labels(*(pd.Index(description[kind], dtype=object) for kind in ("entities", "relations")))
-    model = TransA(
-        triples_factory=KGInfo(len(labels.entities), len(labels.relations), description["inverse_triples"]),
-        embedding_dim=tensors["entity_vectors"].shape[1],
-        entity_initializer=torch.nn.init.zeros_,
-        relation_initializer=torch.nn.init.zeros_,
-        entity_constrainer=None,
-        random_seed=NoRandomSeedNecessary,
-        **description["options"],
-    )
-    for name in _WEIGHTS:
-        getattr(model, name).data = tensors[name]
-    splits = Splits(labels, *(tensors[name] for name in _SPLITS))
-    classifier = Classifier(tensors["thresholds"], description["slope"])
-    return TrainedTransA(model.eval(), splits, classifier, description["report"])
+    contents = Contents.read(Path(directory), resolve_device(device))
+    if contents.report.get("interrupted"):
+        logger.warning(
+            "%s holds a partly trained model: its run was interrupted after epoch %d. Run fit with `resume` to go on.",
+            directory,
+            contents.report["epochs"],
+        )
+    stored = contents.parts["classifier"]
+    classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"])
+    return TrainedTransA(contents.model, contents.splits, classifier, contents.report)
 
 
-def from_pipeline(result: Any, validation: Triples | None = None, testing: Triples | None = None) -> TrainedTransA:
+def from_pipeline(
+    result: "PipelineResult", validation: Triples | None = None, testing: Triples | None = None
+) -> TrainedTransA:
     """Convert the result of ``pipeline(model="TransA")``.
 
     A result keeps only its training triples, so pass the others if you have them: thresholds are best chosen on
@@ -230,30 +249,39 @@ def from_pipeline(result: Any, validation: Triples | None = None, testing: Tripl
     """
     if not isinstance(result.model, TransA):
         raise TypeError(f"This needs the result of a TransA, but its model is a {type(result.model).__name__}")
-    labels, training = Labels.of_factory(result.training), result.training.mapped_triples
-    held_out = (training[:0] if part is None else labels.encode(as_rows(part)) for part in (validation, testing))
-    return finish(result.model, Splits(labels, training, *held_out), {})
+    labels = Labels.of_factory(result.training)
+    validation_ids, testing_ids = (
+        no_triples() if part is None else labels.encode(read(part, labels=labels).rows)
+        for part in (validation, testing)
+    )
+    splits = Splits(labels, result.training.mapped_triples, validation_ids, testing_ids)
+    return calibrate_and_measure(result.model, splits, {})
 
 
-def finish(model: TransA, splits: Splits, report: dict[str, Any], negatives: Tensor | None = None) -> TrainedTransA:
+def calibrate_and_measure(model: TransA, splits: Splits, report: dict[str, Any]) -> TrainedTransA:
     """Choose a trained model's thresholds, and add its metrics to the report."""
     model.eval()
     known, report = splits.known, dict(report)
-    for name, triples in (("validation", splits.validation), ("test", splits.testing)):
-        if (triples >= 0).all(dim=1).any():
+    for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
+        if is_seen(triples).any():
             report[name] = Breakdown.of(model, triples, known, splits.labels).summary()
     report["thresholds_from"] = "validation" if "validation" in report else "training"
-    true = splits.validation if "validation" in report else _sample(splits.training, _CALIBRATION_TRIPLES)
-    false = draw_negatives(true, known, model.num_entities) if negatives is None else negatives
-    if not len(false) and negatives is None:  # Every triple that can be formed is in the graph.
-        classifier = Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0)
-    else:
+    true, false = threshold_triples(splits)
+    if len(false):
         classifier = Classifier.fit(model, true, false)
+    else:  # Every triple that can be formed is in the graph.
+        classifier = Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0)
     return TrainedTransA(model, splits, classifier, report)
 
 
-def _sample(triples: Tensor, count: int) -> Tensor:
-    return triples[torch.randperm(len(triples), generator=torch.Generator().manual_seed(0))[:count]]
+def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:
+    """Put a row of results beside each row that was read. A caller's frame keeps its index and its own columns."""
+    table = reading.rows.astype(object).join(results)
+    if reading.frame is None:
+        return table
+    # Arrays go by position, where a Series would be matched to the frame's index.
+    added = {name: table[name].array for name in table if name in results or name not in reading.frame}
+    return reading.frame.assign(**added)
 
 
 def _frame(values: Tensor, index: pd.Index | None = None) -> pd.DataFrame:

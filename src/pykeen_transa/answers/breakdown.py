@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..graph.labels import Labels
+from ..graph.labels import Labels, only_seen
 from ..plugin.model import TransA
 from ..plugin.queries import rank
 
@@ -21,11 +21,13 @@ class Breakdown:
     ranks: pd.DataFrame
     #: How many triples could not be ranked, because the model does not know one of their labels.
     unseen: int
+    #: How many triples were left out, because the model trained on them.
+    trained: int = 0
 
     @classmethod
     def of(cls, model: TransA, triples: Tensor, known: Tensor, labels: Labels) -> Self:
         """Rank the heads and tails of (n, 3) triples. The `known` triples are filtered, and decide the categories."""
-        seen = triples[(triples >= 0).all(dim=1)]
+        seen = only_seen(triples)
         if not len(seen):
             raise ValueError(f"There is nothing to rank: none of the {len(triples)} triples has only known labels")
         relations = seen[:, 1].numpy()
@@ -42,7 +44,7 @@ class Breakdown:
         if by not in (None, "relation", "category"):
             raise ValueError(f"by must be 'relation', 'category' or None, but got {by!r}")
         ranks = pd.concat([self.ranks, self.ranks.assign(side="both")])
-        keys = [*filter(None, [by]), "side"]
+        keys = ["side"] if by is None else [by, "side"]
         metrics: dict[str, pd.Series] = {}
         for prefix, values in (("", ranks["filtered"]), ("raw_", ranks["raw"])):
             hits = {f"{prefix}hits_at_{k}": values <= k for k in (1, 3, 10)}

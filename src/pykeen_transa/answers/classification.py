@@ -9,9 +9,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from ..graph.labels import Labels, is_among
+from ..graph.labels import Labels
 from ..plugin.model import TransA
-from ..plugin.sampler import MixedNegativeSampler
 from .scoring import triple_scores
 
 
@@ -32,11 +31,13 @@ class Classifier:
 
         :param model: The trained model.
         :param positives: The (n, 3) ids of true triples. Rows with an id of -1 are passed over.
-        :param negatives: Those of false triples, given or from :func:`draw_negatives`.
+        :param negatives: Those of false triples, given or drawn.
         """
         from sklearn.linear_model import LogisticRegression  # Slow to import, and prediction does not need it.
 
         rows = _scored(model, positives, negatives).dropna()
+        # An irreflexive relation's self-loops are false at any threshold, and their score would swamp all others.
+        rows = rows[rows["score"] > torch.finfo(model.metric_weights.dtype).min]
         if rows["true"].nunique() < 2:
             raise ValueError("Choosing thresholds needs at least one true and one false triple with known labels")
         thresholds = np.full(model.num_real_relations, _best_threshold(rows))
@@ -67,27 +68,6 @@ class Classifier:
         rows = self.judge(model, triples).assign(true=np.arange(len(triples)) < len(positives))
         groups = [(labels.relations[r], own) for r, own in rows.groupby(triples[:, 1].numpy()) if r >= 0]
         return pd.DataFrame([{"relation": name, **_measure(own)} for name, own in [(None, rows), *groups]])
-
-
-def draw_negatives(positives: Tensor, known: Tensor, entities: int, seed: int = 0) -> Tensor:
-    """Return a false triple for each true one, unless the graph is so dense that none turns up.
-
-    The head or the tail is replaced by an entity seen on that side of the relation. Where that keeps giving `known`
-    triples, any entity will do.
-    """
-    pending, found = positives[(positives >= 0).all(dim=1)], []
-    known = torch.cat([known, pending])
-    sampler = MixedNegativeSampler(mapped_triples=known, num_entities=entities, side="both", typed=1.0)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        sampler.num_negs_per_pos = 16
-        for sampler.typed in (1.0, 0.0):
-            drawn = sampler.corrupt_batch(pending)
-            is_new = ~is_among(drawn.flatten(0, 1), known).view(drawn.shape[:2])
-            done = is_new.any(dim=1)
-            found.append(drawn[done, is_new[done].int().argmax(dim=1)])
-            pending = pending[~done]
-    return torch.cat(found)
 
 
 def _scored(model: TransA, positives: Tensor, negatives: Tensor) -> pd.DataFrame:

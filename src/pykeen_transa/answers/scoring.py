@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..core.known import KnownAnswers
+from ..graph.labels import is_seen
 from ..ops.search import best_of_all
 from ..plugin.model import TransA
 from ..plugin.queries import TopK, top_k
@@ -25,9 +26,11 @@ def directions(model: TransA, triples: Tensor) -> list[Tensor]:
 @torch.no_grad()
 def triple_scores(model: TransA, triples: Tensor) -> Tensor:
     """Score (n, 3) triples. One with an id of -1, an unknown label, gets NaN."""
-    seen, scores = (triples >= 0).all(dim=1), torch.full((len(triples),), torch.nan, dtype=model.entity_vectors.dtype)
+    seen = is_seen(triples)
+    scores = torch.full((len(triples),), torch.nan, dtype=model.entity_vectors.dtype)
     both = [model.score_hrt(form)[:, 0] for form in directions(model, triples[seen])]
-    scores[seen] = torch.stack(both).mean(dim=0).cpu()
+    # Dividing first, as the lowest score, that of an irreflexive relation's self-loop, would overflow in a sum.
+    scores[seen] = (torch.stack(both) / len(both)).sum(dim=0).cpu()
     return scores
 
 

@@ -1,57 +1,42 @@
 """A user's triples as training, validation and test ids."""
 
+import dataclasses
 import hashlib
 import json
 import logging
-from dataclasses import dataclass
-from os import PathLike
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, field
+from typing import Self, Unpack
 
 import numpy as np
-import pandas as pd
 import torch
-from pykeen.triples import TriplesFactory
 from torch import Tensor
 
-from .labels import COLUMNS, Labels, distinct_ids, is_among
-from .reader import read_rows
+from . import hold_out as drawing
+from .labels import Labels, distinct_ids, distinct_triples, is_among, only_seen
+from .layout import Layout
+from .reader import Triples, read
 
 logger = logging.getLogger(__name__)
 
-#: A file, a `TriplesFactory`, a DataFrame, or rows of three labels.
-Triples: TypeAlias = Any
 
-#: Each held-out part: its share of the triples, its most triples, and the fewest that say anything.
-_SHARE, _MOST, _FEWEST = 0.05, 10_000, 10
-
-
-def as_rows(triples: Triples, **layout: Any) -> pd.DataFrame:
-    """Return any form of triples as the columns head, relation and tail. `layout` is for the file reader."""
-    if isinstance(triples, str | PathLike):
-        return read_rows(triples, **layout)
-    if isinstance(triples, TriplesFactory):
-        return Labels.of_factory(triples).decode(triples.mapped_triples)
-    rows, queries = pd.DataFrame(triples, dtype=object), layout.get("queries")
-    if layout.get("columns"):
-        rows = rows[list(layout["columns"])]
-    elif len(set(COLUMNS) & set(rows)) >= (2 if queries else 3):
-        rows = rows.reindex(columns=COLUMNS)
-    if rows.shape[1] != 3:
-        raise ValueError(f"Triples need the three columns head, relation and tail, but got {list(rows.columns)}")
-    rows = rows.set_axis(COLUMNS, axis=1).reset_index(drop=True).fillna("").astype(str)
-    if not queries and len(empty := np.argwhere(rows.to_numpy() == "")):
-        raise ValueError(f"Row {empty[0, 0]} of the triples, counted from 0, has no {COLUMNS[empty[0, 1]]}")
-    return rows
+def no_triples() -> Tensor:
+    """Return (0, 3) ids."""
+    return torch.empty(0, 3, dtype=torch.long)
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Disjoint (n, 3) ids. Given held-out triples may have labels that training lacks, as the id -1."""
+    """Disjoint (n, 3) ids. Given held-out triples may have labels that training lacks."""
 
     labels: Labels
     training: Tensor
     validation: Tensor
     testing: Tensor
+    #: Triples that the user has marked as false: those that set the thresholds, and those that test them.
+    false_validation: Tensor = field(default_factory=no_triples)
+    false_testing: Tensor = field(default_factory=no_triples)
+    #: Whether we drew the test triples. If not, they are the user's.
+    testing_drawn: bool = False
 
     @classmethod
     def make(
@@ -61,31 +46,62 @@ class Splits:
         testing: Triples | None = None,
         hold_out: bool = True,
         seed: int = 0,
-        **layout: Any,
+        negatives: Triples | None = None,
+        **layout: Unpack[Layout],
     ) -> Self:
         """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is."""
-        rows = as_rows(triples, **layout)
-        labels = Labels.of_rows(rows)
+        reading = read(triples, **layout)
+        labels = Labels.of_rows(reading.true_rows)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
-        training = distinct_ids(rows, labels)
-        parts: dict[str, Tensor] = {}
-        for name, given in (("validation", validation), ("test", testing)):
-            ids = training[:0] if given is None else labels.encode(as_rows(given, **layout))
-            if (leaked := is_among(ids, torch.cat([training, *parts.values()]))).any():
-                logger.warning("Left out %d %s triples that training has seen already.", leaked.sum(), name)
-            parts[name] = ids[~leaked]
+        training = distinct_ids(reading.true_rows, labels)
+        false = labels.encode(reading.false_rows)
+        if negatives is not None:
+            false = torch.cat([false, read_negatives(negatives, labels, **layout)])
+
+        validation_ids, false_validation = _read_part("validation", validation, labels, training, layout)
+        earlier = torch.cat([training, validation_ids])
+        testing_ids, false_testing = _read_part("test", testing, labels, earlier, layout)
+        splits = cls(labels, training, validation_ids, testing_ids, false_validation, false_testing)
         if hold_out and validation is None:
-            names = ["validation", "test"] if testing is None else ["validation"]
-            training, *drawn = _hold_out(training, len(names), seed)
-            parts |= dict(zip(names, drawn, strict=True))
-        return cls(labels, training, parts["validation"], parts["test"])
+            splits = splits.with_drawn_parts(seed, with_testing=testing is None)
+        return splits.with_negatives(false, seed)
 
     @property
     def known(self) -> Tensor:
-        """All triples whose labels the model knows."""
-        held_out = torch.cat([self.validation, self.testing])
-        return torch.cat([self.training, held_out[(held_out >= 0).all(dim=1)]])
+        """All true triples whose labels the model knows."""
+        return torch.cat([self.training, only_seen(self.validation), only_seen(self.testing)])
+
+    @property
+    def test_sample(self) -> Tensor:
+        """The test triples that are measured by default: all of the user's, or a fair sample of many drawn ones."""
+        return self.testing[: drawing.MOST] if self.testing_drawn else self.testing
+
+    def with_drawn_parts(self, seed: int, with_testing: bool) -> Self:
+        """Move some of the training triples to validation, and some to testing if asked."""
+        parts = drawing.hold_out(self.training, self.labels, seed, with_testing)
+        splits = dataclasses.replace(self, training=parts.training, validation=parts.validation)
+        return dataclasses.replace(splits, testing=parts.testing, testing_drawn=True) if with_testing else splits
+
+    def with_negatives(self, false: Tensor, seed: int) -> Self:
+        """Share out false triples: half to the thresholds and half to testing, unless that has no use for them."""
+        if not len(false):
+            return self
+        usable = distinct_triples(only_seen(false))
+        usable = usable[~is_among(usable, torch.cat([self.known, self.false_validation, self.false_testing]))]
+        if left_out := len(false) - len(usable):
+            logger.warning("Left out %d false triples that repeat, are also true, or have an unknown label.", left_out)
+        lots = drawing.draw_lots(usable, self.labels, seed)
+        order = np.argsort(lots)
+        usable, lots = usable[order], lots[order]
+        needs_some = len(self.testing) > 0 and len(self.false_testing) == 0
+        tested = int((lots < 0.5).sum()) if needs_some else 0
+        for_thresholds = _at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
+        return dataclasses.replace(
+            self,
+            false_validation=torch.cat([self.false_validation, for_thresholds]),
+            false_testing=torch.cat([self.false_testing, _at_most_as_many(usable[:tested], self.test_sample)]),
+        )
 
     def identity(self) -> dict[str, str]:
         """Describe the labels and each part, so that a change in any of them shows."""
@@ -99,19 +115,26 @@ class Splits:
         }
 
 
-def _hold_out(triples: Tensor, parts: int, seed: int) -> list[Tensor]:
-    """Return the training triples and the held-out parts, which are empty if the graph cannot spare enough."""
-    order = torch.randperm(len(triples), generator=torch.Generator().manual_seed(seed))
-    # Each label's first triple in a random order stays in training.
-    spare, places = torch.ones(len(order), dtype=torch.bool), torch.arange(len(order))
-    for columns in ((0, 2), (1,)):
-        first = torch.full((int(triples.max()) + 1,), len(order))
-        for column in columns:
-            first.scatter_reduce_(0, triples[order, column], places, "amin")
-        spare[first[first < len(order)]] = False
-    size = min(round(_SHARE * len(triples)), _MOST, int(spare.sum()) // 4)
-    size = size if size >= _FEWEST else 0
-    drawn = order[spare]
-    drawn = drawn[torch.randperm(len(drawn), generator=torch.Generator().manual_seed(seed + 1))[: parts * size]]
-    kept = torch.ones(len(triples), dtype=torch.bool).index_fill_(0, drawn, False)
-    return [triples[kept], *triples[drawn].view(parts, size, 3)]
+def read_negatives(negatives: Triples, labels: Labels, **layout: Unpack[Layout]) -> Tensor:
+    """Return the ids of all rows or, where a true/false column is named and found, of the false ones."""
+    reading = read(negatives, labels=labels, **layout)
+    return labels.encode(reading.rows if reading.truth is None else reading.false_rows)
+
+
+def _read_part(
+    name: str, given: Triples | None, labels: Labels, earlier: Tensor, layout: Layout
+) -> tuple[Tensor, Tensor]:
+    """Return the true and the false triples of a given part, without the true ones that an `earlier` part has."""
+    if given is None:
+        return no_triples(), no_triples()
+    reading = read(given, labels=labels, **layout)
+    true = labels.encode(reading.true_rows)
+    leaked = is_among(true, earlier)
+    if leaked.any():
+        logger.warning("Left out %d %s triples that training has seen already.", leaked.sum(), name)
+    return true[~leaked], labels.encode(reading.false_rows)
+
+
+def _at_most_as_many(false: Tensor, true: Tensor) -> Tensor:
+    """Keep false triples from outnumbering the true ones of their relations, as accuracy would then say little."""
+    return false[: int(torch.isin(true[:, 1], false[:, 1]).sum())]

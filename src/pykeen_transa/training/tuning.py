@@ -11,7 +11,8 @@ from filelock import FileLock
 from pykeen.hpo import hpo_pipeline
 
 from ..files import check_writable, replacing
-from ..graph.splits import Splits, Triples
+from ..graph.reader import Triples
+from ..graph.splits import Splits
 from . import settings
 from .pipeline import quiet_pykeen
 

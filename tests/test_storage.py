@@ -1,0 +1,189 @@
+"""The model folder."""
+
+import functools
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import run_python, train
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pykeen.datasets import Nations
+
+from pykeen_transa import ModelFolderError, files, from_pipeline, load
+from pykeen_transa.storage import folder
+from pykeen_transa.storage.contents import Contents, Part
+
+VERSION_1 = Path(__file__).parent / "data" / "model-v1"
+
+
+@functools.cache
+def convert(inverse):
+    """With inverse triples, the model also has the diagonal form and irreflexive relations."""
+    options = {"metric_form": "diagonal", "metric_update": "step", "irreflexive": True} if inverse else {}
+    result = train(options, dataset_kwargs={"create_inverse_triples": inverse})
+    if inverse:
+        result.model.irreflexive_rows[:4] = False
+    return from_pipeline(result, Nations().validation, Nations().testing)
+
+
+@pytest.fixture(params=[False, True], ids=["full", "diagonal"])
+def trained(request):
+    return convert(request.param)
+
+
+def test_a_new_process_gives_the_same_answers(tmp_path):
+    call = "predict_many([['usa', 'ngo', '?'], ['?', 'ngo', 'uk'], ['usa', '?', 'uk']], include_known=True).to_csv()"
+    for inverse in (False, True):
+        convert(inverse).save(tmp_path / str(inverse))
+    code = f"import sys, pykeen_transa\nfor folder in sys.argv[1:]: print(pykeen_transa.load(folder).{call}, end='')"
+    expected = "".join(eval(f"convert({inverse}).{call}") for inverse in (False, True))
+    assert run_python(code, tmp_path / "False", tmp_path / "True") == expected
+
+
+def test_a_folder_keeps_everything_and_holds_no_pickle(trained, tmp_path):
+    trained.save(tmp_path)
+    loaded = load(tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+    assert loaded.report == trained.report
+    assert loaded.evaluate(by="category").equals(trained.evaluate(by="category"))
+    assert loaded.evaluate_classification().equals(trained.evaluate_classification())
+
+
+def test_version_1_opens():
+    expected = pd.read_json(VERSION_1.with_name("model-v1-verdicts.json"), dtype=False, precise_float=True)
+    judged = load(VERSION_1).classify(expected)
+    assert judged["verdict"].tolist() == expected["verdict"].tolist()
+    np.testing.assert_allclose(judged[["score", "probability"]], expected[["score", "probability"]], rtol=1e-4)
+
+
+def test_a_folder_is_replaced_only_when_asked_and_keeps_other_files(tmp_path):
+    convert(False).save(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite"):
+        convert(True).save(tmp_path)
+    assert not load(tmp_path).model.use_inverse_triples
+    convert(True).save(tmp_path, overwrite=True)
+    assert load(tmp_path).model.use_inverse_triples
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors", ".txt"]
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_full_disk_leaves_things_as_they_were(tmp_path, monkeypatch, failing):
+    convert(False).save(tmp_path / "old")
+    for name in ("old", "new"):
+        calls = iter(range(2))
+
+        def fsync(_, calls=calls):
+            if next(calls) == failing:
+                raise OSError(28, "No space left on device")
+
+        monkeypatch.setattr(files.os, "fsync", fsync)
+        with pytest.raises(OSError, match=r"Cannot write .*No space left"):
+            convert(True).save(tmp_path / name, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["old"]
+    assert not load(tmp_path / "old").model.use_inverse_triples
+
+
+def test_missing_and_newer_folders(tmp_path):
+    with pytest.raises(ModelFolderError, match="no such folder"):
+        load(tmp_path / "none")
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(ModelFolderError, match=r"format version 3.*Upgrade"):
+        load(tmp_path)
+    shutil.copy(VERSION_1 / "model.json", tmp_path)
+    with pytest.raises(ModelFolderError, match="safetensors is missing"):
+        load(tmp_path)
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(which=st.integers(0, 1), place=st.floats(0, 0.999), patch=st.binary(max_size=2), cut=st.booleans())
+def test_any_damage_is_noticed_or_harmless(tmp_path, which, place, patch, cut):
+    path = sorted(shutil.copytree(VERSION_1, tmp_path, dirs_exist_ok=True).iterdir())[which]
+    data = path.read_bytes()
+    start = int(place * len(data))
+    path.write_bytes(data[:start] + patch + (b"" if cut else data[start + 1 :]))
+    try:
+        loaded = load(tmp_path)
+    except ModelFolderError:
+        return
+    original = load(VERSION_1)
+    assert (loaded.report, loaded.classifier.slope) == (original.report, original.classifier.slope)
+    assert loaded.entity_embeddings().equals(original.entity_embeddings())
+    assert torch.equal(loaded.splits.known, original.splits.known)
+
+
+def test_a_folder_keeps_the_models_options_and_any_part(trained, tmp_path):
+    parts = {"extra": Part({"note": [1, "a"]}, {"a.b": torch.arange(3)})}
+    Contents(trained.model, trained.splits, {}, parts).write(tmp_path, overwrite=False)
+    contents = Contents.read(tmp_path, torch.device("cpu"))
+    assert contents.parts["extra"].description == {"note": [1, "a"]}
+    assert contents.parts["extra"].tensors["a.b"].tolist() == [0, 1, 2]
+    assert contents.model.metric_rule == trained.model.metric_rule
+    assert contents.model.entity_representations[0].constrainer is torch.nn.functional.normalize
+    assert torch.equal(contents.model.metric_weights, trained.model.metric_weights)
+    loops = torch.tensor([[0, relation, 0] for relation in range(5)])
+    assert torch.equal(contents.model.predict_hrt(loops), trained.model.predict_hrt(loops))
+
+
+def test_loading_draws_no_random_numbers_and_takes_a_device(monkeypatch):
+    state = torch.get_rng_state()
+    monkeypatch.setattr(torch, "set_rng_state", None)  # Putting it back would disturb another thread's run.
+    assert load(VERSION_1, device="meta").model.metric_weights.is_meta
+    assert torch.equal(state, torch.get_rng_state())
+    with pytest.raises(ValueError, match="CUDA device"):
+        load(VERSION_1, device="cuda:99")
+    with pytest.raises(ValueError, match="'gpu' is no torch device"):
+        load(VERSION_1, device="gpu")
+
+
+def write_number(directory, number, overwrite):
+    folder.write(directory, {"number": number}, {"numbers": torch.full((999,), number)}, overwrite)
+
+
+def read_number(directory):
+    description, tensors = folder.read(directory)
+    assert (tensors["numbers"] == description["number"]).all()
+    return description["number"]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_writers_at_once_leave_one_whole_model(tmp_path, exists, overwrite):
+    def write(directory, number):
+        start.wait()
+        try:
+            write_number(directory, number, overwrite)
+        except FileExistsError:
+            return None
+        return number
+
+    start, directories = threading.Barrier(3), [tmp_path / str(i) for i in range(8)]
+    for directory in directories:
+        if exists:
+            directory.mkdir()
+        with ThreadPoolExecutor(3) as pool:
+            written = set(pool.map(write, [directory] * 3, range(3))) - {None}
+        assert len(written) == (3 if overwrite else 1)
+        assert read_number(directory) in written
+        assert len(list(directory.iterdir())) == 2
+    assert set(tmp_path.iterdir()) == set(directories)
+
+
+def test_a_reader_that_is_overtaken_by_a_writer_gets_the_new_model(tmp_path, monkeypatch):
+    def overtaken(directory):
+        description = read_description(directory)
+        if description["number"] < 2:
+            write_number(directory, description["number"] + 1, overwrite=True)
+        return description
+
+    write_number(tmp_path, 0, overwrite=False)
+    read_description = folder.read_description
+    monkeypatch.setattr(folder, "read_description", overtaken)
+    assert read_number(tmp_path) == 2
