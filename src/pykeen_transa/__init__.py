@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .plugin.model import TransA as TransA
     from .plugin.queries import top_k as top_k
     from .plugin.sampler import MixedNegativeSampler as MixedNegativeSampler
+    from .plugin.shared_loop import SharedTrainingLoop as SharedTrainingLoop
     from .storage.folder import ModelFolderError as ModelFolderError
     from .trained import TrainedTransA as TrainedTransA
     from .trained import from_pipeline as from_pipeline
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "MixedNegativeSampler": ".plugin",
+    "SharedTrainingLoop": ".plugin",
     "TransA": ".plugin",
     "TransACallback": ".plugin",
     "TransAEvaluator": ".plugin",

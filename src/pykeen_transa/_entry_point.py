@@ -50,6 +50,11 @@ def _load_model() -> None:
     _once_bound(sys.modules["pykeen.models"], {"cli": partial(_load, "patches.train_command")})
 
 
+def _load_training() -> None:
+    _load("callback")
+    _load("shared_loop")
+
+
 _once_bound(
     sys.modules["pykeen"],
     {
@@ -57,6 +62,6 @@ _once_bound(
         "models": _load_model,
         "sampling": partial(_load, "sampler"),
         "evaluation": partial(_load, "evaluator"),
-        "training": partial(_load, "callback"),
+        "training": _load_training,
     },
 )

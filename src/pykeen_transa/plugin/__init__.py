@@ -9,6 +9,7 @@ __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "MixedNegativeSampler": ".sampler",
+        "SharedTrainingLoop": ".shared_loop",
         "TransA": ".model",
         "TransACallback": ".callback",
         "TransAEvaluator": ".evaluator",

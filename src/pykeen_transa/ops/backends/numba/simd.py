@@ -127,6 +127,12 @@ def absolute(builder: Any, vector: Any) -> Any:
 
 
 @_instruction(_vector(_vector, _vector))
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """Take the larger of each pair of lanes. A NaN in `a` stays."""
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+@_instruction(_vector(_vector, _vector))
 def times_sign(builder: Any, vector: Any, signs: Any) -> Any:
     """Multiply by the sign of `signs`, which is 0 at 0, as in torch."""
     negated = builder.select(builder.fcmp_ordered("<", signs, _ZEROS), builder.fneg(vector), _ZEROS)

@@ -1,0 +1,304 @@
+"""The kernel for a diagonal model's step with shared negatives: the loss and all gradients, while a block is in cache.
+
+With u = w q, a query's distance to a pool entity c is f = u . q - 2 u . c + w . c^2. The last term depends only on
+the relation, so it and its gradients are small products outside the kernel. With g = dLoss/df, three products are
+left: u C', g C and u' g. A query's own candidates are scored directly, as the expansion cancels for near pairs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...negatives import SharedBatch
+from .memory import empty
+from .simd import (
+    LANES,
+    ROWS,
+    Pointer,
+    Vector,
+    add_within,
+    at,
+    block_product,
+    inline,
+    kernel,
+    lane,
+    load,
+    load_within,
+    maximum,
+    multiply_add,
+    round_up,
+    splat,
+    square_root,
+    store,
+    store_within,
+    total,
+)
+from .threads import run_in_parts
+
+#: Queries in a block; a multiple of ROWS.
+_BLOCK = 96
+#: The logit of a candidate that does not count.
+_EXCLUDED = -1e30
+
+
+class Gradients(NamedTuple):
+    """Those of the arguments, and those of the weights in the distinct `rows`."""
+
+    vectors: Tensor
+    translations: Tensor
+    rows: Tensor
+    weights: Tensor
+
+
+class _Queries(NamedTuple):
+    #: The anchors, then each query's own candidates, then the pool.
+    vectors: ndarray
+    translations: ndarray
+    #: The queries from this one on ask for heads, and so subtract their translation.
+    first_head: int
+    #: Each query's row in `weights`, and in the other tables by relation.
+    slots: ndarray
+    weights: ndarray
+    own_excluded: ndarray
+    pool_excluded: ndarray
+
+
+class _Pool(NamedTuple):
+    #: The pool's vectors in panels: (n / LANES, d, LANES) and (d / LANES, n, LANES).
+    by_entity: ndarray
+    by_dimension: ndarray
+    #: w . c^2, by relation.
+    squares: ndarray
+    offsets: ndarray
+
+
+class _Results(NamedTuple):
+    losses: ndarray
+    vectors: ndarray
+    translations: ndarray
+    #: For each part: the sums of g and of dLoss/dw by relation, and u' g.
+    slopes: ndarray
+    weights: ndarray
+    pool: ndarray
+
+
+def loss_and_gradients(
+    vectors: Tensor, translations: Tensor, batch: SharedBatch, weights: Tensor, power_norm: bool, factor: float
+) -> tuple[Tensor, Gradients]:
+    """See `ops.shared.fused_cross_entropy`."""
+    count, size, dim = batch.anchors.numel(), len(batch.pool), vectors.shape[1]
+    width, span = round_up(dim, LANES), round_up(size, LANES)
+    rows, slots = batch.rows.flatten().unique(return_inverse=True)
+    weights = weights[rows]
+    pool = pad(vectors[-size:], (0, 0, 0, span - size))
+    squares = pool.square()
+
+    masks = batch.own_excluded.flatten(0, 1), batch.pool_excluded.flatten(0, 1)
+    queries = _Queries(*_arrays(vectors, translations), batch.anchors.shape[1], *_arrays(slots, weights, *masks))
+    by_entity = pool.view(-1, LANES, dim).mT
+    by_dimension = pad(pool, (0, width - dim)).view(span, -1, LANES).transpose(0, 1)
+    packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.offsets.float()))
+    losses, vector_gradient, translation_gradient = empty(count), empty(*vectors.shape), empty(*translations.shape)
+    shapes = (len(rows), span), (len(rows), dim), (dim, span)
+    by_part = [empty(torch.get_num_threads(), *shape).zero_() for shape in shapes]
+    run_in_parts(
+        _step,
+        queries,
+        packed,
+        _Results(*_arrays(losses, vector_gradient, translation_gradient, *by_part)),
+        power_norm,
+        np.float32(factor),
+        work=3 * count * span * dim,
+        scratch=_BLOCK * (3 * (width + LANES) + span + LANES),
+    )
+
+    slopes, weight_gradient, products = (parts.sum(dim=0) for parts in by_part)
+    vector_gradient[-size:] = 2 * (pool * (slopes.T @ weights) - products.T)[:size]
+    weight_gradient.addmm_(slopes, squares)
+    return factor * losses.sum(), Gradients(vector_gradient, translation_gradient, rows, weight_gradient)
+
+
+def _arrays(*tensors: Tensor) -> list[ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+@kernel
+def _step(
+    part: int, parts: int, scratch: ndarray, queries: _Queries, pool: _Pool, out: _Results, squared: bool, factor: float
+) -> None:
+    count, dim, span = len(queries.slots), queries.weights.shape[1], pool.squares.shape[1]
+    # A spare vector in each row keeps the rows from sharing the cache's sets.
+    q_step, g_step = len(pool.by_dimension) * LANES + LANES, span + LANES
+    q, u, pulls, g = (
+        at(scratch, 0),
+        at(scratch, _BLOCK * q_step),
+        at(scratch, 2 * _BLOCK * q_step),
+        at(scratch, 3 * _BLOCK * q_step),
+    )
+    scratch[:] = 0  # The last block's products read whole groups of rows.
+    own_slopes = np.empty((_BLOCK, 1 + queries.own_excluded.shape[1]), np.float32)
+    pool_slopes = np.empty(_BLOCK, np.float32)
+    logits = np.full(span + (own_slopes.shape[1] // LANES + 1) * LANES, _EXCLUDED, np.float32)
+
+    for first in range(part * _BLOCK, count, parts * _BLOCK):
+        size = min(_BLOCK, count - first)
+        for i in range(size):
+            _translate(queries, first + i, at(q, i * q_step), at(u, i * q_step))
+        _multiply(u, q_step, size, pool.by_entity, g, g_step)
+
+        for i in range(size):
+            query, row, slot = first + i, at(g, i * g_step), queries.slots[first + i]
+            _score_pool(queries, pool, query, at(q, i * q_step), at(u, i * q_step), squared, row, logits)
+            _score_own(queries, query, at(q, i * q_step), squared, own_slopes[i], logits[span:])
+            out.losses[query], scale = _softmax(logits, span, row, own_slopes[i], factor)
+            relation_slopes, summed = at(out.slopes, (part * len(queries.weights) + slot) * span), splat(0)
+            for j in range(0, span, LANES):
+                slope = load(row, j) * splat(scale)
+                store(row, j, slope)
+                store(relation_slopes, j, load(relation_slopes, j) + slope)
+                summed = summed + slope
+            pool_slopes[i] = total(summed)
+
+        _multiply(g, g_step, size, pool.by_dimension, pulls, q_step)
+        for j in range(0, span, LANES):
+            for k in range(0, dim, ROWS):
+                products = block_product(at(u, k), 1, q_step, at(g, j), g_step, size)
+                for i in range(min(ROWS, dim - k)):
+                    target = at(out.pool, (part * dim + k + i) * span)
+                    store(target, j, load(target, j) + products[i])
+        for i in range(size):
+            point, pull = at(q, i * q_step), at(pulls, i * q_step)
+            _write_gradients(queries, out, part, first + i, point, pull, pool_slopes[i], own_slopes[i])
+
+
+@inline
+def _translate(queries: _Queries, query: int, q: Pointer, u: Pointer) -> None:
+    dim = queries.weights.shape[1]
+    anchor, translation = at(queries.vectors, query * dim), at(queries.translations, query * dim)
+    w, sign = at(queries.weights, queries.slots[query] * dim), splat(1 if query < queries.first_head else -1)
+    for j in range(0, dim, LANES):
+        point = multiply_add(sign, load_within(translation, j, dim), load_within(anchor, j, dim))
+        store(q, j, point)
+        store(u, j, point * load_within(w, j, dim))
+
+
+@inline
+def _multiply(left: Pointer, left_step: int, rows: int, panels: ndarray, out: Pointer, out_step: int) -> None:
+    depth = panels.shape[1]
+    for panel in range(len(panels)):
+        for i in range(0, rows, ROWS):
+            products = block_product(
+                at(left, i * left_step), left_step, 1, at(panels, panel * depth * LANES), LANES, depth
+            )
+            for k in range(ROWS):
+                store(out, (i + k) * out_step + panel * LANES, products[k])
+
+
+@inline
+def _score_pool(
+    queries: _Queries, pool: _Pool, query: int, q: Pointer, u: Pointer, squared: bool, row: Pointer, logits: ndarray
+) -> None:
+    """Turn the row's u . c into dScore/df, and write the pool's logits."""
+    size, span, own_term = len(pool.offsets), pool.squares.shape[1], splat(0)
+    for j in range(0, queries.weights.shape[1], LANES):
+        own_term = multiply_add(load(q, j), load(u, j), own_term)
+    own_term = splat(total(own_term))
+    # Below this, f is only rounding, which the root's slope would blow up.
+    floor = multiply_add(own_term, splat(1e-6), splat(1e-20))
+    excluded, offsets = queries.pool_excluded[query], pool.offsets
+    for j in range(size):
+        offset = offsets[j]
+        logits[j] = np.float32(_EXCLUDED) if excluded[j] else offset
+    for j in range(size, span):
+        logits[j] = _EXCLUDED
+    squares, scores = at(pool.squares, queries.slots[query] * span), at(logits, 0)
+    for j in range(0, span, LANES):
+        f = maximum(multiply_add(splat(-2), load(row, j), own_term + load(squares, j)), floor)
+        distance = f if squared else square_root(f)
+        store(scores, j, load(scores, j) - distance)
+        store(row, j, splat(-1) if squared else splat(-0.5) / distance)
+
+
+@inline
+def _score_own(queries: _Queries, query: int, q: Pointer, squared: bool, slopes: ndarray, logits: ndarray) -> None:
+    """Write dScore/df and the logit for the true answer and for each of the query's own negatives."""
+    dim = queries.weights.shape[1]
+    w = at(queries.weights, queries.slots[query] * dim)
+    for k in range(len(slopes)):
+        candidate, terms = at(queries.vectors, (len(queries.slots) + query * len(slopes) + k) * dim), splat(0)
+        for j in range(0, dim, LANES):
+            x = load(q, j) - load_within(candidate, j, dim)
+            terms = multiply_add(x * x, load_within(w, j, dim), terms)
+        distance = total(terms) if squared else np.sqrt(total(terms))
+        logits[k] = _EXCLUDED if k and queries.own_excluded[query, k - 1] else -distance
+        slopes[k] = -1 if squared else -0.5 / distance if distance else 0
+
+
+@inline
+def _softmax(logits: ndarray, span: int, row: Pointer, own_slopes: ndarray, factor: float) -> tuple[float, float]:
+    """Turn the own slopes into g. Return the loss, and the factor that is left to turn the pool's row into g."""
+    scores, highest = at(logits, 0), splat(_EXCLUDED)
+    for j in range(0, len(logits), LANES):
+        highest = maximum(highest, load(scores, j))
+    top = lane(highest, 0)
+    for j in range(1, LANES):
+        top = max(top, lane(highest, j))
+
+    summed = splat(0)
+    for j in range(0, span, LANES):
+        weight = _exp(load(scores, j) - splat(top))
+        store(row, j, load(row, j) * weight)
+        summed = summed + weight
+    mass, true_logit = total(summed), logits[span]
+    for k in range(len(own_slopes)):
+        logits[span + k] = np.exp(max(logits[span + k] - top, np.float32(-32)))
+        mass += logits[span + k]
+    for k in range(len(own_slopes)):
+        own_slopes[k] *= factor * (logits[span + k] / mass - (k == 0))
+    return np.log(mass) + top - true_logit, factor / mass
+
+
+@inline
+def _exp(x: Vector) -> Vector:
+    """Return e^x for x <= 0, as (e^(x / 32))^32 by Taylor's series. It stops at e^-32, well above the subnormals."""
+    y, series = maximum(x, splat(-32)) * splat(1 / 32), splat(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = multiply_add(series, y, splat(coefficient))
+    for _ in range(5):
+        series = series * series
+    return series
+
+
+@inline
+def _write_gradients(
+    queries: _Queries,
+    out: _Results,
+    part: int,
+    query: int,
+    q: Pointer,
+    pull: Pointer,
+    pool_slope: float,
+    own_slopes: ndarray,
+) -> None:
+    """`pull` is the query's g C, and `pool_slope` the sum of its g."""
+    dim, slot = queries.weights.shape[1], queries.slots[query]
+    first_own = (len(queries.slots) + query * len(own_slopes)) * dim
+    weight_gradient = at(out.weights, (part * len(queries.weights) + slot) * dim)
+    sign = splat(1 if query < queries.first_head else -1)
+    for j in range(0, dim, LANES):
+        point, twice_w = load(q, j), splat(2) * load_within(at(queries.weights, slot * dim), j, dim)
+        # The sums of g x and of g x^2 over the candidates, but for the pool's g c^2.
+        first_moment = splat(pool_slope) * point - load(pull, j)
+        second_moment = point * (first_moment - load(pull, j))
+        for k in range(len(own_slopes)):
+            x = point - load_within(at(queries.vectors, first_own + k * dim), j, dim)
+            weighted = splat(own_slopes[k]) * x
+            first_moment, second_moment = first_moment + weighted, multiply_add(weighted, x, second_moment)
+            store_within(at(out.vectors, first_own + k * dim), j, dim, splat(0) - twice_w * weighted)
+        store_within(at(out.vectors, query * dim), j, dim, twice_w * first_moment)
+        store_within(at(out.translations, query * dim), j, dim, sign * twice_w * first_moment)
+        add_within(weight_gradient, j, dim, second_moment)

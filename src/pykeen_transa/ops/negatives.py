@@ -1,0 +1,136 @@
+"""Draws batches whose queries share one pool of negatives. On an accelerator, a draw never waits for the device."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+from .dispatch import Backend, choose_backend
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """What a batch's negatives are. Each field is an option of the shared training loop."""
+
+    negatives: int
+    by_degree: float
+    stand_in: float
+    neighbours: int
+
+    def __post_init__(self) -> None:
+        for name, least in (("negatives", 1), ("neighbours", 0)):
+            if not isinstance(count := getattr(self, name), Integral) or count < least:
+                raise ValueError(f"{name} must be a whole number of at least {least}, but got {count!r}")
+        for name in ("by_degree", "stand_in"):
+            if not isinstance(share := getattr(self, name), Real) or not 0 <= share <= 1:  # type: ignore[operator]
+                raise ValueError(f"{name} must be a number from 0 to 1, but got {share!r}")
+
+
+@dataclass(frozen=True)
+class SharedBatch:
+    """b queries for each of s sides. Side 0 asks for tails, and side 1, if there is one, for heads."""
+
+    #: (s, b): the entity that a query gives, and its relation by the model's own ids.
+    anchors: Tensor
+    rows: Tensor
+    #: (s, b, 1 + k): the true answer, and then the query's own negatives.
+    own: Tensor
+    #: (n,): the negatives that all queries share, and what a softmax should add to their scores.
+    pool: Tensor
+    offsets: Tensor
+    #: (s, b, k) and (s, b, n): the negatives that do not count, as they are true answers or the anchor itself.
+    own_excluded: Tensor
+    pool_excluded: Tensor
+
+    def part(self, start: int, stop: int) -> "SharedBatch":
+        """Return some of each side's queries."""
+        names = "anchors", "rows", "own", "own_excluded", "pool_excluded"
+        return replace(self, **{name: getattr(self, name)[:, start:stop] for name in names})
+
+
+class SharedBatches:
+    """An epoch's batches, drawn anew by each iteration from torch's generator for the triples' device."""
+
+    def __init__(
+        self,
+        sides: list[Tensor],
+        entities: int,
+        irreflexive_rows: Tensor | None,
+        options: PoolOptions,
+        batch_size: int,
+        drop_last: bool,
+    ) -> None:
+        """`sides` holds the (n, 3) training queries of each side, as (anchor, relation row, answer)."""
+        self.queries, self.entities, self.irreflexive_rows = torch.stack(sides), entities, irreflexive_rows
+        self.options, self.batch_size, self.drop_last = options, batch_size, drop_last
+        self.device = self.queries.device
+        anchors, rows, answers = self.queries.unbind(dim=2)
+        self.side_ids = torch.arange(len(sides), device=self.device)[:, None]
+
+        # Equal queries form a group. A fact is an answer with its group, so sorted facts list each entity's edges.
+        group_keys, self.groups = ((rows * len(sides) + self.side_ids) * entities + anchors).unique(return_inverse=True)
+        self.group_anchors = group_keys % entities
+        self.facts = (answers * len(group_keys) + self.groups).unique()
+        self.degrees = (self.facts // len(group_keys)).bincount(minlength=entities)
+        self.starts = self.degrees.cumsum(0) - self.degrees
+        self._first_of_group = torch.full_like(group_keys, -1)
+
+    def __len__(self) -> int:
+        batches = self.queries.shape[1] / self.batch_size
+        return math.floor(batches) if self.drop_last else math.ceil(batches)
+
+    def __iter__(self) -> Iterator[SharedBatch]:
+        sides, count, _ = self.queries.shape
+        order = torch.stack([torch.randperm(count, device=self.device) for _ in range(sides)])
+        for chosen in order.split(self.batch_size, dim=1)[: len(self)]:
+            yield self._draw(self.queries[self.side_ids, chosen], self.groups[self.side_ids, chosen])
+
+    def _draw(self, queries: Tensor, groups: Tensor) -> SharedBatch:
+        anchors, rows, truths = queries.unbind(dim=2)
+        pool, offsets = self._draw_pool()
+        neighbours = self._draw_neighbours(anchors, truths)
+        barred = torch.full_like(anchors, -1)
+        if self.irreflexive_rows is not None:
+            barred = anchors.where(self.irreflexive_rows[rows], barred)
+        own_excluded = (neighbours == barred[..., None]) | self._is_answer(neighbours, groups[..., None])
+        own = torch.cat([truths[..., None], neighbours], dim=2)
+        pool_excluded = self._excluded(pool, offsets, groups, barred)
+        return SharedBatch(anchors, rows, own, pool, offsets, own_excluded, pool_excluded)
+
+    def _draw_pool(self) -> tuple[Tensor, Tensor]:
+        size = self.options.negatives
+        if size >= self.entities:
+            return torch.arange(self.entities, device=self.device), torch.zeros(self.entities, device=self.device)
+        weighted = min(round(self.options.by_degree * size), size - 1)
+        edges = torch.randint(len(self.facts), (weighted,), device=self.device)
+        uniform = torch.randint(self.entities, (size - weighted,), device=self.device)
+        pool = torch.cat([self.facts[edges] // len(self.group_anchors), uniform])
+        # An entity that is drawn more often counts for less each time, or the model would learn to shun hubs.
+        share = weighted / size
+        frequency = 1 - share + self.degrees[pool] * (share * self.entities / len(self.facts))
+        return pool, self.options.stand_in * math.log(self.entities / size) - frequency.log()
+
+    def _draw_neighbours(self, anchors: Tensor, truths: Tensor) -> Tensor:
+        """Walk one or two steps, from the anchor or from the true answer."""
+        shape = (*anchors.shape, self.options.neighbours)
+        from_anchor, go_on = torch.rand((2, *shape), device=self.device) < 0.5
+        first = self._walk(torch.where(from_anchor, anchors[..., None], truths[..., None]))
+        return torch.where(go_on, self._walk(first), first)
+
+    def _walk(self, entities: Tensor) -> Tensor:
+        edges = torch.randint(2**62, entities.shape, device=self.device) % self.degrees[entities]
+        return self.group_anchors[self.facts[self.starts[entities] + edges] % len(self.group_anchors)]
+
+    def _is_answer(self, entities: Tensor, groups: Tensor) -> Tensor:
+        facts = entities * len(self.group_anchors) + groups
+        return self.facts[torch.searchsorted(self.facts, facts).clamp_max(len(self.facts) - 1)] == facts
+
+    def _excluded(self, pool: Tensor, offsets: Tensor, groups: Tensor, barred: Tensor) -> Tensor:
+        if choose_backend(offsets, self.entities) is not Backend.NUMBA:
+            return (pool == barred[..., None]) | self._is_answer(pool, groups[..., None])
+        from .backends.numba.negatives import excluded
+
+        return excluded(pool, groups, barred, self.facts, self.starts, self.degrees, self._first_of_group)

@@ -1,0 +1,138 @@
+"""A training loop in which a batch's queries share their negatives."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from pykeen.losses import CrossEntropyLoss
+from pykeen.training import NonFiniteLossError, TrainingLoop, training_loop_resolver
+from pykeen.triples import CoreTriplesFactory
+from torch import Tensor
+
+from ..core.inverses import both_directions
+from ..ops.negatives import PoolOptions, SharedBatch, SharedBatches
+from ..ops.shared import DiagonalScore, can_fuse, cross_entropy, entity_ids, fused_cross_entropy
+from .model import TransA
+
+
+class SharedTrainingLoop(TrainingLoop[SharedBatch]):
+    """Scores a batch against one pool of entities, for any model; ``training_loop="shared"``.
+
+    A batch asks for the tails of ``batch_size`` triples and, without inverse triples, for the heads of as many. A
+    query's other true answers are no negatives. It works with any loss, and best with ``loss="CrossEntropy"``.
+    """
+
+    hpo_default: ClassVar[Mapping[str, Any]] = {  # type: ignore[assignment,misc]
+        "num_epochs": {"type": int, "low": 10, "high": 100, "q": 10},
+        "batch_size": {"type": int, "low": 7, "high": 12, "scale": "power_two"},
+    }
+
+    def __init__(
+        self, *, negatives: int = 256, by_degree: float = 0.5, stand_in: float = 0.0, neighbours: int = 0, **kwargs: Any
+    ) -> None:
+        """Set up the loop.
+
+        :param negatives: The size of the pool. If the graph has no more entities than that, the pool is all of them.
+        :param by_degree: The share of the pool that is drawn by the entities' numbers of triples, not uniformly.
+        :param stand_in: Under cross-entropy, an entity of the pool counts for (entities / negatives) to this power.
+            At 1 the pool stands in for the whole graph, which suits sparse graphs.
+        :param neighbours: How many negatives of its own each query gets, one or two steps from its head or tail.
+        :param kwargs: Passed to :class:`pykeen.training.TrainingLoop`.
+        """
+        super().__init__(**kwargs)
+        if self.loss_weighter is not None:
+            raise ValueError("training_loop='shared' takes no loss_weighter. Use training_loop='sLCWA'.")
+        self.pool_options = PoolOptions(negatives, by_degree, stand_in, neighbours)
+
+    def _create_training_data_loader(
+        self, triples_factory: CoreTriplesFactory, *, sampler: Any, batch_size: int, drop_last: bool, **kwargs: Any
+    ) -> Any:
+        if sampler is not None:
+            raise ValueError(f"training_loop='shared' takes no sampler={sampler!r}. Use training_loop='sLCWA'.")
+        triples = triples_factory.mapped_triples.to(self.device)
+        sides = [both_directions(triples)] if triples_factory.create_inverse_triples else [triples, triples.flip(1)]
+        irreflexive_rows = self.model.irreflexive_rows if isinstance(self.model, TransA) else None
+        entities = triples_factory.num_entities
+        return SharedBatches(sides, entities, irreflexive_rows, self.pool_options, batch_size, drop_last)
+
+    @staticmethod
+    def _get_batch_size(batch: SharedBatch) -> int:
+        return batch.anchors.shape[1]
+
+    def _train_epoch(self, *args: Any, **kwargs: Any) -> float:
+        loss = torch.as_tensor(super()._train_epoch(*args, **kwargs))
+        if not loss.isfinite():
+            raise NonFiniteLossError("Loss is non-finite.")
+        return float(loss)
+
+    def _forward_pass(
+        self,
+        batch: SharedBatch,
+        start: int,
+        stop: int,
+        current_batch_size: int,
+        label_smoothing: float,
+        slice_size: int | None,
+        backward: bool = True,
+    ) -> Any:
+        if self.device.type == "cpu":
+            return super()._forward_pass(batch, start, stop, current_batch_size, label_smoothing, slice_size, backward)
+        # PyKEEN's pass reads the loss twice, and each read waits for the device. Here the epoch's sum is read once.
+        loss = self._process_batch(batch, start, stop, label_smoothing)
+        if self.loss.reduction == "mean":
+            loss = loss * ((stop - start) / current_batch_size)
+        if backward:
+            loss.backward()
+        self.model.post_forward_pass()
+        return loss.detach()
+
+    def _process_batch(
+        self, batch: SharedBatch, start: int, stop: int, label_smoothing: float = 0.0, slice_size: int | None = None
+    ) -> Tensor:
+        batch = batch.part(start, stop)
+        if type(self.loss) is CrossEntropyLoss:
+            loss = self._cross_entropy(batch, label_smoothing)
+        else:
+            loss = self._other_loss(batch, label_smoothing)
+        return loss + self.model.collect_regularization_term()
+
+    def _cross_entropy(self, batch: SharedBatch, label_smoothing: float) -> Tensor:
+        factor = 1 / batch.anchors.numel() if self.loss.reduction == "mean" else 1.0
+        model = self.model
+        # A subclass may score in its own way.
+        if type(model) is TransA and can_fuse(model.metric_weights, model.num_entities) and not label_smoothing:
+            vectors = model.entity_representations[0](entity_ids(batch))
+            translations = model.relation_representations[0](batch.rows)
+            score = DiagonalScore(model.metric_weights, model.interaction.power_norm, model.supervision.sums)
+            return fused_cross_entropy(vectors, translations, batch, score, factor)
+        return factor * cross_entropy(*self._scores(batch), batch, label_smoothing)
+
+    def _other_loss(self, batch: SharedBatch, label_smoothing: float) -> Tensor:
+        scores = torch.cat(self._scores(batch), dim=2).flatten(0, 1)
+        kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
+        return self.loss.process_slcwa_scores(
+            positive_scores=scores[:, :1],
+            negative_scores=scores[:, 1:][kept],
+            label_smoothing=label_smoothing,
+            batch_filter=kept,
+            num_entities=self.model.num_entities,
+        )
+
+    def _scores(self, batch: SharedBatch) -> tuple[Tensor, Tensor]:
+        """Return the scores of `batch.own` and of `batch.pool`."""
+        own_scores, pool_scores = [], []
+        for side, (anchors, rows, own) in enumerate(zip(batch.anchors, batch.rows, batch.own, strict=True)):
+            triples = torch.stack(torch.broadcast_tensors(anchors[:, None], rows[:, None], own), dim=2).flatten(0, 1)
+            own_scores.append(self.model.score_hrt(triples.flip(1) if side else triples, mode=self.mode).view_as(own))
+            if side:
+                scores = self.model.score_h(torch.stack([rows, anchors], dim=1), heads=batch.pool, mode=self.mode)
+            else:
+                scores = self.model.score_t(torch.stack([anchors, rows], dim=1), tails=batch.pool, mode=self.mode)
+            pool_scores.append(scores)
+        return torch.stack(own_scores), torch.stack(pool_scores)
+
+    def _slice_size_search(self, **kwargs: Any) -> int:
+        raise MemoryError("Not even one query fits in memory with its pool. Lower training_loop_kwargs' negatives.")
+
+
+training_loop_resolver.register(SharedTrainingLoop, raise_on_conflict=False)
