@@ -21,9 +21,10 @@ def pytest_collection_finish():
 @pytest.fixture(params=["torch", "kernels"])
 def backend(request, monkeypatch):
     """Send small graphs down each of the two paths, in tiles small enough that there are several."""
-    from pykeen_transa.ops import dispatch, pairwise
+    from pykeen_transa.ops import dispatch
     from pykeen_transa.ops.backends import numba as kernels
     from pykeen_transa.ops.backends.numba import threads
+    from pykeen_transa.ops.backends.torch import pairwise
 
     monkeypatch.setattr(kernels, "MIN_ROWS", 1 if request.param == "kernels" else 10**9)
     monkeypatch.setattr(dispatch, "MIN_ENTITIES", kernels.MIN_ROWS)

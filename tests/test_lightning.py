@@ -49,7 +49,7 @@ def test_one_process(kind, rule, precision):
         module
     )
     assert_adapted(module.model)
-    assert module.model.supervision.adaptation is None
+    assert not module.model.supervision.active
 
 
 def test_lightning_without_the_callback_is_refused():
@@ -59,14 +59,15 @@ def test_lightning_without_the_callback_is_refused():
 
 def test_ranks_that_would_all_see_the_same_triples_are_refused():
     with pytest.raises(ValueError, match="Use ShardedSLCWA"):
-        TransALightningCallback().on_fit_start(SimpleNamespace(world_size=2), make_module(SLCWALitModule))
+        TransALightningCallback().setup(SimpleNamespace(world_size=2), make_module(SLCWALitModule), "fit")
 
 
 def test_loss_scaling_does_not_distort_the_matrices(backend):
     graph, results = random_graph(), []
     for scales in ([None, None], [1024.0, torch.inf, 4.0]):
         model, batches = random_model(graph).train(), list(graph.mapped_triples.chunk(2))
-        with Adaptation(model, graph) as adaptation:
+        adaptation = Adaptation(model, graph)
+        with model.supervision.during_run():
             for scale in scales:
                 adaptation.start_batch(scale)
                 batch = batches[0] if scale == torch.inf else batches.pop(0)

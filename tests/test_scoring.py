@@ -117,7 +117,7 @@ def test_gradients_and_sums_equal_autograd(backend, path, dim):
         else:
             scores = torch.cat([model.score_hrt(part)[:, 0] for part in triples.split(500)])
         (scores * weights).sum().backward()
-        assert_close(model.supervision.sums.triu(), matrices.grad.triu())
+        assert_close(model.supervision.metric_gradient.triu(), matrices.grad.triu())
     assert model.entity_vectors.grad.is_sparse == (path == "sparse")
     assert_close(model.entity_vectors.grad.to_dense(), entities.grad)
     assert_close(model.relation_vectors.grad.to_dense(), relations.grad)
@@ -185,7 +185,7 @@ def test_kernels_use_torchs_thread_count_and_do_not_depend_on_it(backend, thread
         model = random_model(GRAPH)
         with adapting(model, GRAPH):
             (model.score_hrt(GRAPH.mapped_triples)[:, 0] @ torch.linspace(-1, 2, GRAPH.num_triples)).backward()
-            sums = model.supervision.sums.triu()
+            sums = model.supervision.metric_gradient.triu()
         results.append((sums, model.entity_vectors.grad))
     torch.testing.assert_close(*results, rtol=0, atol=0)
     with pytest.raises(ZeroDivisionError):

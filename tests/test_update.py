@@ -145,5 +145,5 @@ def test_matrices_stay_valid_and_keep_their_norm(update, norm, prior, dim, size,
 def test_overflowed_sums_stop_training():
     model = random_model(GRAPH, 5)
     with pytest.raises(RuntimeError, match="diverged"), adapting(model, GRAPH):
-        model.supervision.sums[0, 0, 1] = torch.inf
+        model.supervision.metric_gradient[0, 0, 1] = torch.inf
     assert_valid_matrices(model.metric_matrices)

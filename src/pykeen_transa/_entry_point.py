@@ -52,6 +52,7 @@ def _load_model() -> None:
 
 def _load_training() -> None:
     _load("callback")
+    _load("patches.training_hook")
     _load("shared_loop")
 
 

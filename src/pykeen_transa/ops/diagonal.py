@@ -1,6 +1,6 @@
 """Distances under diagonal matrices, f = sum of w x^2, which need no kernel on any device.
 
-`weights` is (R, d) and gets no gradient. Where `sums` is given, the backward pass adds dLoss/dw to it in place.
+`weights` is the (R, d) `metric`. `triples` and `pairwise` come here for it, unless torch is recording.
 """
 
 import torch
@@ -12,23 +12,25 @@ _NEAR = 2**-7
 _CHUNK = 2**22
 
 
-def residual_distances(residuals: Tensor, rows: Tensor, weights: Tensor, sums: Tensor | None = None) -> Tensor:
+def residual_distances(
+    residuals: Tensor, rows: Tensor, weights: Tensor, metric_gradient: Tensor | None = None
+) -> Tensor:
     """Return f for (n, d) residuals, each under the weights of its row."""
-    return (watched_rows(weights, rows, sums) * residuals.square()).sum(dim=-1)
+    return (watched_rows(weights, rows, metric_gradient) * residuals.square()).sum(dim=-1)
 
 
 def pairwise_distances(
-    queries: Tensor, rows: Tensor, weights: Tensor, candidates: Tensor, sums: Tensor | None = None
+    queries: Tensor, rows: Tensor, weights: Tensor, candidates: Tensor, metric_gradient: Tensor | None = None
 ) -> Tensor:
     """Return the (b, n) distances of `queries[i] - candidates[j]` under `weights[rows[i]]`, by matrix products."""
-    own_weights = watched_rows(weights, rows, sums)
+    own_weights = watched_rows(weights, rows, metric_gradient)
     weighted = own_weights * queries
     own_terms = (weighted * queries).sum(dim=1, keepdim=True)
     # Half precision would lose all digits to the cancellation.
     with torch.autocast(queries.device.type, enabled=False):
         distances = torch.addmm(own_terms, own_weights, candidates.square().T)
         distances = distances.addmm_(weighted, candidates.T, alpha=-2)
-    if distances.requires_grad or torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if distances.requires_grad:
         return distances.clamp_min(0)
     for near in (distances < _NEAR * own_terms).nonzero().split(max(1, _CHUNK // queries.shape[1])):
         i, j = near.unbind(dim=1)
@@ -36,19 +38,19 @@ def pairwise_distances(
     return distances
 
 
-def watched_rows(weights: Tensor, rows: Tensor, sums: Tensor | None) -> Tensor:
-    """Look up the weights of (n,) rows. If `sums` is given, their gradient is added to it."""
+def watched_rows(weights: Tensor, rows: Tensor, metric_gradient: Tensor | None) -> Tensor:
+    """Look up the weights of (n,) rows. If `metric_gradient` is given, their gradient is added to it."""
     own_weights = weights.index_select(0, rows)
-    if sums is not None and torch.is_grad_enabled():
+    if metric_gradient is not None and torch.is_grad_enabled():
 
-        def add_to_sums(gradient: Tensor) -> None:
-            sums.index_add_(0, rows, gradient)
+        def collect(gradient: Tensor) -> None:
+            metric_gradient.index_add_(0, rows, gradient)
 
-        own_weights.requires_grad_().register_hook(add_to_sums)
+        own_weights.requires_grad_().register_hook(collect)
     return own_weights
 
 
 @torch.no_grad()
-def add_squares_(sums: Tensor, residuals: Tensor, rows: Tensor, factors: Tensor) -> None:
-    """Add each residual's factor * x^2, the diagonal of factor * a a', to the sum of its row."""
-    sums.index_add_(0, rows, factors.to(sums)[:, None] * residuals.square())
+def add_squares_(totals: Tensor, residuals: Tensor, rows: Tensor, factors: Tensor) -> None:
+    """Add each residual's factor * x^2, the diagonal of factor * a a', to the total of its row."""
+    totals.index_add_(0, rows, factors.to(totals)[:, None] * residuals.square())

@@ -1,14 +1,12 @@
-"""Steps on row-sparse gradients."""
+"""Steps that change only the rows of a table which a row-sparse gradient names."""
 
-from weakref import WeakSet
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Adagrad, Optimizer
+from torch.nn import functional
 
-from .backends import numba as kernels
-
-_sped_up: WeakSet[Optimizer] = WeakSet()
+from .dispatch import Backend, choose_backend
 
 
 def with_distinct_rows(gradient: Tensor) -> Tensor:
@@ -17,35 +15,60 @@ def with_distinct_rows(gradient: Tensor) -> Tensor:
     return gradient._coalesced_(True) if (rows[1:] > rows[:-1]).all() else gradient.coalesce()
 
 
-def speed_up_adagrad(optimizer: Optimizer) -> None:
-    """Let a kernel take plain Adagrad's step for a large graph. Any other optimizer is left alone.
+def touched_rows(gradient: Tensor) -> Tensor | None:
+    """Return the rows that a step on this gradient changes, or None for all. Off the CPU, a row may come twice."""
+    if not gradient.is_sparse:
+        return None
+    return (with_distinct_rows(gradient) if gradient.is_cpu else gradient)._indices()[0]
 
-    The arithmetic and the state stay torch's, whose dozen sparse operations take as long as the rest of a step.
+
+def normalize_rows_(table: Tensor, rows: Tensor | None) -> None:
+    """Scale the `touched_rows` of a table to unit length."""
+    if _kernels_can_change(table, len(table)):
+        from .backends.numba.rows import normalize_
+
+        normalize_(table, torch.arange(len(table)) if rows is None else rows)
+    elif rows is None:
+        functional.normalize(table, out=table)
+    else:
+        table.index_copy_(0, rows, functional.normalize(table.index_select(0, rows)))
+
+
+class Adagrad(torch.optim.Adagrad):
+    """Torch's Adagrad, with a kernel for the sparse steps of a large graph. The arithmetic and the state are the same.
+
+    Torch's dozen sparse operations take as long as the rest of a step. The name must stay, as PyKEEN's checkpoints
+    hash the optimizer's repr.
     """
-    if type(optimizer) is not Adagrad or optimizer in _sped_up:
-        return
-    _sped_up.add(optimizer)
-    hidden: dict[Tensor, Tensor] = {}
 
-    @torch.no_grad()
-    def step_tables(optimizer: Optimizer, *_: object) -> None:
-        for group in optimizer.param_groups:
-            tables = [table for table in group["params"] if table.grad is not None and table.grad.is_sparse]
-            if group["weight_decay"] or not any(map(kernels.suit, tables)):
-                continue
-            from .backends.numba.rows import adagrad_
+    def _init_group(self, group: dict[str, Any], *arguments: Any) -> Any:
+        """Step the tables that the kernel takes. Here `step` collects a group's parameters, so it gets the rest."""
+        num_entities = max((len(table) for table in group["params"] if table.ndim == 2), default=0)
+        rest = []
+        for parameter in group["params"]:
+            if self._kernel_takes(parameter, group, num_entities):
+                self._step_rows(parameter, group)
+            else:
+                rest.append(parameter)
+        return super()._init_group(group | {"params": rest}, *arguments)
 
-            for table in tables:
-                state, gradient = optimizer.state[table], with_distinct_rows(table.grad)
-                rate = float(group["lr"] / (1 + state["step"].item() * group["lr_decay"]))
-                state["step"] += 1
-                adagrad_(table, state["sum"], gradient, -rate if group["maximize"] else rate, group["eps"])
-                hidden[table], table.grad = gradient, None
+    def _kernel_takes(self, parameter: Tensor, group: dict[str, Any], num_entities: int) -> bool:
+        if parameter.grad is None or not parameter.grad.is_sparse or group["weight_decay"]:
+            return False
+        squares = self.state[parameter].get("sum")
+        return squares is not None and all(_kernels_can_change(each, num_entities) for each in (parameter, squares))
 
-    def restore_gradients(*_: object) -> None:
-        while hidden:
-            table, gradient = hidden.popitem()
-            table.grad = gradient
+    def _step_rows(self, table: Any, group: dict[str, Any]) -> None:
+        from .backends.numba.rows import adagrad_
 
-    optimizer.register_step_pre_hook(step_tables)
-    optimizer.register_step_post_hook(restore_gradients)
+        state = self.state[table]
+        rate = float(group["lr"] / (1 + state["step"].item() * group["lr_decay"]))
+        state["step"] += 1
+        adagrad_(
+            table, state["sum"], with_distinct_rows(table.grad), -rate if group["maximize"] else rate, group["eps"]
+        )
+
+
+def _kernels_can_change(table: Tensor, num_entities: int) -> bool:
+    # A kernel would be handed a contiguous copy of any other table, and change that.
+    return table.ndim == 2 and table.is_contiguous() and choose_backend(table, num_entities) is Backend.NUMBA

@@ -1,162 +1,101 @@
-"""Distances of a batch of triples, grouped by relation so that no matrix is gathered per triple.
+"""Distances of a batch of triples: from ids into plain tables, or from residuals that were made in any way."""
 
-W gets no gradient. Where `sums` is given, the backward pass adds dLoss/dW_r to it in place instead, for the relations
-in the batch. Only the upper triangles of `sums` are meaningful.
-"""
-
-from typing import Any, ClassVar
-from weakref import WeakValueDictionary
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import embedding
 
-from .backends import numba as kernels
+from . import diagonal
+from .backends import formula
+from .backends.torch.triples import RelationTiles, ResidualDistances
+from .dispatch import Backend, choose_backend, torch_is_recording
 
 #: Residual entries held at a time when no gradient is needed.
 _CHUNK = 2**21
 
 
+def residual_distances(
+    residuals: Tensor, rows: Tensor, metric: Tensor, metric_gradient: Tensor | None = None
+) -> Tensor:
+    """Return f for (n, d) residuals, each under `metric[rows[i]]`."""
+    if torch_is_recording():
+        return formula.distances(residuals, rows, metric, metric_gradient)
+    if metric.ndim == 2:
+        return diagonal.residual_distances(residuals, rows, metric, metric_gradient)
+    return ResidualDistances.apply(residuals, rows, metric, metric_gradient)
+
+
 def triple_distances(
     entities: Tensor,
     relations: Tensor,
-    matrices: Tensor,
+    metric: Tensor,
     triples: Tensor,
-    sums: Tensor | None = None,
+    metric_gradient: Tensor | None = None,
     sparse: bool = False,
 ) -> Tensor:
     """Return f for (n, 3) `triples` of ids into the tables. With `sparse`, the tables get row-sparse gradients."""
-    rows = max(1, _CHUNK // entities.shape[1])
-    if len(triples) > rows and not torch.is_grad_enabled():
-        return torch.cat([triple_distances(entities, relations, matrices, chunk) for chunk in triples.split(rows)])
-    if kernels.suit(entities):
-        scored = _score_compiled(entities, relations, matrices, triples)
-        if not torch.is_grad_enabled():
-            return scored.distances
-        return _CompiledDistances.apply(_TableGradients.token(entities, relations, sparse), scored, sums)
-    return _TiledDistances.apply(_residuals(entities, relations, triples, sparse), triples[:, 1], matrices, sums)
+    backend = choose_backend(entities, entities.shape[0])
+    if backend is not Backend.FORMULA and not torch.is_grad_enabled() and len(triples) > _chunk_size(entities):
+        chunks = triples.split(_chunk_size(entities))
+        return torch.cat([triple_distances(entities, relations, metric, chunk) for chunk in chunks])
+    if backend is Backend.NUMBA and metric.ndim == 3:
+        return _KernelDistances.apply(entities, relations, metric, triples, metric_gradient, sparse)
+    return residual_distances(_residuals(entities, relations, triples, sparse), triples[:, 1], metric, metric_gradient)
 
 
 @torch.no_grad()
 def add_outer_products_(
-    sums: Tensor, entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor, weights: Tensor
+    totals: Tensor, entities: Tensor, relations: Tensor, metric: Tensor, triples: Tensor, weights: Tensor
 ) -> None:
-    """Add each triple's weight * a a' to its own relation's sum."""
-    rows = max(1, _CHUNK // entities.shape[1])
-    for chunk, chunk_weights in zip(triples.split(rows), weights.to(sums).split(rows), strict=True):
-        if kernels.suit(entities):
-            _score_compiled(entities, relations, matrices, chunk).add_outer_products(sums, chunk_weights)
+    """Add each triple's weight * a a' to its own relation's total, which is shaped as `metric_gradient` is."""
+    backend, size = choose_backend(entities, len(entities)), _chunk_size(entities)
+    for chunk, own_weights in zip(triples.split(size), weights.to(totals).split(size), strict=True):
+        if metric.ndim == 2:
+            diagonal.add_squares_(totals, _residuals(entities, relations, chunk), chunk[:, 1], own_weights)
+        elif backend is Backend.NUMBA:
+            from .backends.numba.triples import ScoredTriples
+
+            ScoredTriples(entities, relations, metric, chunk).add_outer_products(totals, own_weights)
         else:
-            tiles = _RelationTiles(chunk[:, 1], _residuals(entities, relations, chunk, sparse=False).abs_())
-            tiles.add_outer_products(sums, chunk_weights)
+            magnitudes = _residuals(entities, relations, chunk).abs_()
+            RelationTiles(magnitudes, chunk[:, 1], len(metric)).add_outer_products(totals, own_weights)
 
 
-def _residuals(entities: Tensor, relations: Tensor, triples: Tensor, sparse: bool) -> Tensor:
-    heads, tails = embedding(triples[:, ::2].T, entities, sparse=sparse)
+def _chunk_size(entities: Tensor) -> int:
+    return max(1, _CHUNK // entities.shape[1])
+
+
+def _residuals(entities: Tensor, relations: Tensor, triples: Tensor, sparse: bool = False) -> Tensor:
+    # One look-up for both, as each would fill a gradient of the whole table's size.
+    heads, tails = embedding(triples[:, ::2].T, entities, sparse=sparse).unbind()
     return heads + embedding(triples[:, 1], relations, sparse=sparse) - tails
 
 
-def _score_compiled(*arguments: Tensor) -> Any:
-    from .backends.numba.triples import ScoredTriples
-
-    return ScoredTriples(*arguments)
-
-
-class _TableGradients(torch.autograd.Function):
-    """One graph node behind all of a step's batches, so that they yield one gradient per table, not one each.
-
-    Its output is only a token. The batches hang on it, and their backward passes queue their work on its node.
-    """
-
-    _tokens: ClassVar[WeakValueDictionary[tuple[int, int, bool], Tensor]] = WeakValueDictionary()
-
-    @classmethod
-    def token(cls, entities: Tensor, relations: Tensor, sparse: bool) -> Tensor:
-        key = id(entities), id(relations), sparse
-        token = cls._tokens.get(key)
-        if token is None or token.grad_fn is None:
-            token = cls._tokens[key] = cls.apply(entities, relations, sparse)
-        return token
-
-    @classmethod
-    def queue(cls, token: Any, scored: Any, weights: Tensor) -> None:
-        # The next step starts a node of its own, and cannot inherit the queue of an interrupted one.
-        cls._tokens.clear()
-        token.grad_fn.batches.append((scored, weights))
-
+class _KernelDistances(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, entities: Tensor, relations: Tensor, sparse: bool) -> Tensor:
-        ctx.batches, ctx.rows, ctx.sparse = [], (len(entities), len(relations)), sparse
-        return entities.new_zeros(())
+    def forward(
+        ctx: Any,
+        entities: Tensor,
+        relations: Tensor,
+        matrices: Tensor,
+        triples: Tensor,
+        metric_gradient: Tensor | None,
+        sparse: bool,
+    ) -> Tensor:
+        from .backends.numba.triples import ScoredTriples
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        from .backends.numba.triples import table_gradient
-
-        batches, ctx.batches = ctx.batches, []
-        entities = table_gradient(batches, slice(0, 3, 2), ctx.rows[0], ctx.sparse)
-        return entities, table_gradient(batches, slice(1, 2), ctx.rows[1], ctx.sparse), None
-
-
-class _CompiledDistances(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, token: Tensor, scored: Any, sums: Tensor | None) -> Tensor:
-        ctx.token, ctx.scored, ctx.sums = token, scored, sums
+        ctx.scored = ScoredTriples(entities, relations, matrices, triples)
+        ctx.metric_gradient, ctx.sparse = metric_gradient, sparse
         # A copy, or the output would keep its own graph alive in a cycle.
-        return scored.distances.clone()
+        return ctx.scored.distances.clone()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.sums is not None:
-            ctx.scored.add_outer_products(ctx.sums, weights)
-        _TableGradients.queue(ctx.token, ctx.scored, weights)
-        return ctx.token.detach(), None, None
-
-
-class _RelationTiles:
-    """Rows packed into zero-padded tiles of one relation each, so that one `bmm` serves all relations."""
-
-    def __init__(self, relations: Tensor, rows: Tensor) -> None:
-        ordered, order = relations.sort(stable=True)
-        present, groups, counts = ordered.unique_consecutive(return_inverse=True, return_counts=True)
-        # At the mean group size there are at most twice as many tiles as relations, and padding doubles the rows.
-        size = max(1, -(-len(rows) // max(1, len(present))))
-        tile_counts = (counts + (size - 1)) // size
-        padding = tile_counts * size - counts
-        positions = torch.arange(len(rows), device=rows.device) + (padding.cumsum(0) - padding)[groups]
-        self.slots = torch.empty_like(order).index_copy_(0, order, positions)
-        self.relations = present.repeat_interleave(tile_counts)
-        self.tiles = rows.new_zeros(len(self.relations), size, rows.shape[1])
-        self.tiles.flatten(0, 1).index_copy_(0, self.slots, rows)
-
-    def times(self, matrices: Tensor) -> Tensor:
-        # With `out`, autocast leaves the product in full precision.
-        products = torch.bmm(self.tiles, matrices.index_select(0, self.relations), out=torch.empty_like(self.tiles))
-        return products.flatten(0, 1).index_select(0, self.slots)
-
-    def add_outer_products(self, sums: Tensor, weights: Tensor) -> None:
-        padded = weights.new_zeros(*self.tiles.shape[:2], 1)
-        padded.view(-1).index_copy_(0, self.slots, weights)
-        outer = sums.new_empty(len(self.tiles), *sums.shape[1:])
-        sums.index_add_(0, self.relations, torch.bmm((self.tiles * padded).mT, self.tiles, out=outer))
-
-
-class _TiledDistances(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, residuals: Tensor, relations: Tensor, matrices: Tensor, sums: Tensor | None) -> Tensor:
-        a = residuals.abs()
-        ctx.tiles, ctx.sums = _RelationTiles(relations, a), sums
-        products = ctx.tiles.times(matrices)
-        ctx.save_for_backward(residuals, products)
-        return a.mul_(products).sum(dim=1)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        residuals, products = ctx.saved_tensors
-        if ctx.sums is not None:
-            ctx.tiles.add_outer_products(ctx.sums, weights)
-        return residuals.sign().mul_(products).mul_(2 * weights[:, None]), None, None, None
+        if ctx.metric_gradient is not None:
+            ctx.scored.add_outer_products(ctx.metric_gradient, weights)
+        for_entities = ctx.scored.entity_gradient(weights, ctx.sparse) if ctx.needs_input_grad[0] else None
+        for_relations = ctx.scored.relation_gradient(weights, ctx.sparse) if ctx.needs_input_grad[1] else None
+        return for_entities, for_relations, None, None, None, None

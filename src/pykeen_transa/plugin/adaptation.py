@@ -1,9 +1,8 @@
-"""Collects the sums of a a' and sets the matrices from them, whichever loop runs the epoch."""
+"""Collects the weighted outer products a a' and sets the matrices from them, whichever loop runs the epoch."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, Self
 
 import torch
 from pykeen.sampling import BernoulliNegativeSampler
@@ -11,78 +10,85 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ..core.inverses import both_directions
 from ..core.update import require_finite
-from ..ops import diagonal
 from ..ops.triples import add_outer_products_
+from .memory import require_room_for_matrices
 from .model import TransA
-
-#: Adds the sums of other processes to those of this one.
-Combine = Callable[[Tensor], Tensor]
+from .representations import is_plain_table, vectors_of
 
 
 class Adaptation:
-    """A training run's statistics for one model. As a context manager, it marks the model as supervised."""
+    """A training run's statistics for one model."""
 
-    def __init__(self, model: TransA, triples_factory: CoreTriplesFactory) -> None:
+    def __init__(
+        self,
+        model: TransA,
+        triples_factory: CoreTriplesFactory,
+        add_over_processes: Callable[[Tensor], Tensor] = lambda own: own,
+    ) -> None:
+        """Start with no statistics. In data-parallel training, `add_over_processes` sums a tensor over all ranks."""
         self.model, self.rule = model, model.metric_rule
-        self.triples = triples_factory._add_inverse_triples_if_necessary(triples_factory.mapped_triples)
-        self.counts = self.triples[:, 1].bincount(minlength=model.num_relations).to(model.metric_weights)
-        # Not a buffer: it is empty between epochs, and DDP would broadcast it on every step.
-        self.sums = torch.zeros_like(model.metric_weights)
-        self.saw_negatives = False
+        self._add_over_processes = add_over_processes
+        triples, metric = triples_factory.mapped_triples, model.metric_weights
+        self.triples = both_directions(triples) if triples_factory.create_inverse_triples else triples
+        self.counts = self.triples[:, 1].bincount(minlength=model.num_relations).to(metric)
+        if self.rule.form == "full":  # The model may have moved to another device since it was checked.
+            require_room_for_matrices(len(metric), metric.shape[-1], copies=1, like=metric)
+        #: The rules' G. Not a buffer: it is empty between epochs, and DDP would broadcast it on every step.
+        self.outer_products = metric.new_zeros(metric.shape)
+        self._saw_negatives = False
         self._loss_scale: float | None = None
         # Under the "step" rule: the batches since the last step, and how far they go together.
         self._batches, self._length = 0, 0.0
-
-    def __enter__(self) -> Self:
-        self.model.supervision.adaptation = self
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.model.supervision.adaptation = self.model.supervision.sums = None
 
     def start_batch(self, loss_scale: float | None = None) -> None:
         """Let the coming backward passes count. `loss_scale` is a gradient scaler's factor on them."""
         if self.rule.uses_gradient:
             self._loss_scale = loss_scale
-            self.model.supervision.sums = self.sums if loss_scale is None else torch.zeros_like(self.sums)
+            total = self.outer_products if loss_scale is None else torch.zeros_like(self.outer_products)
+            self.model.supervision.metric_gradient = total
 
-    def finish_batch(self, batch: Any, optimizer: Optimizer | None = None, combine: Combine | None = None) -> None:
+    def finish_batch(self, batch: object, optimizer: Optimizer | None = None) -> None:
         """Stop counting backward passes. The paper's rule adds the batch, and the "step" rule takes its step.
 
         :param optimizer: Steps shrink as its learning rate does.
         """
-        scaled, self.model.supervision.sums = self.model.supervision.sums, None
-        # The scaler changes its factor as it goes, and skips the steps that overflow. So do we.
-        if scaled is not None and self._loss_scale is not None and scaled.isfinite().all():
-            self.sums.add_(scaled, alpha=1 / self._loss_scale)
+        gradient = self.model.supervision.metric_gradient
+        self.model.supervision.metric_gradient = None
+        if gradient is not None and self._loss_scale is not None:
+            # The scaler changes its factor as it goes, and skips the steps that overflow. So do we.
+            self.outer_products.add_(torch.where(gradient.isfinite().all(), gradient, 0), alpha=1 / self._loss_scale)
         if self.rule.update == "paper" and isinstance(batch, Mapping) and "negatives" in batch:
-            self._add_paper_sums(batch["positives"], batch["negatives"], batch.get("masks"))
-            self.saw_negatives = True
+            self._add_as_in_paper(batch["positives"], batch["negatives"], batch.get("masks"))
+            self._saw_negatives = True
         if self.rule.update == "step":
             self._batches += 1
             self._length += _schedule_share(optimizer)
             if self._batches == self.rule.batches_per_step:
-                self._step(combine)
+                self._step()
 
-    def finish_epoch(self, combine: Combine | None = None) -> None:
-        """Set the matrices, and start the sums afresh."""
+    def finish_epoch(self) -> None:
+        """Set the matrices, and start the statistics afresh."""
         if self.rule.update == "step":
             if self._batches:
-                self._step(combine)
-            require_finite(self.model.relation_representations[1].moments)  # type: ignore[arg-type]
+                self._step()
+            require_finite(self.model.metric.moments)
             return
-        if self.rule.update == "paper" and not self.saw_negatives:
-            self._add_paper_sums(self.triples, *self._sampler.sample(self.triples))
-        self.rule.apply_(self.model.metric_weights, combine(self.sums) if combine else self.sums, self.counts)
-        self.sums.zero_()
-        self.saw_negatives = False
+        if self.rule.update == "paper" and not self._saw_negatives:
+            self._draw_as_in_paper()
+        total = self._add_over_processes(self.outer_products)
+        if self.rule.update == "loss" and _only_pulls(total):
+            self._draw_as_in_paper()
+            total = self._add_over_processes(self.outer_products)
+        self.rule.apply_(self.model.metric_weights, total, self.counts)
+        self.outer_products.zero_()
+        self._saw_negatives = False
 
-    def _step(self, combine: Combine | None) -> None:
-        metric: Any = self.model.relation_representations[1]
-        sums = combine(self.sums) if combine else self.sums
-        self.rule.step_(metric.matrices, sums, self.counts, metric.moments, metric.steps, self._length)
-        self.sums.zero_()
+    def _step(self) -> None:
+        metric, total = self.model.metric, self._add_over_processes(self.outer_products)
+        self.rule.step_(metric.matrices, total, self.counts, metric.moments, metric.steps, self._length)
+        self.outer_products.zero_()
         self._batches, self._length = 0, 0.0
 
     @cached_property
@@ -91,19 +97,33 @@ class Adaptation:
             mapped_triples=self.triples, num_entities=self.model.num_entities, num_relations=self.model.num_relations
         )
 
-    def _add_paper_sums(self, positives: Tensor, negatives: Tensor, kept: Tensor | None) -> None:
+    def _draw_as_in_paper(self) -> None:
+        """Replace the statistics by the paper's, over all triples with a negative of our own for each."""
+        self.outer_products.zero_()
+        self._add_as_in_paper(self.triples, *self._sampler.sample(self.triples))
+
+    def _add_as_in_paper(self, positives: Tensor, negatives: Tensor, kept: Tensor | None) -> None:
+        model, totals = self.model, self.outer_products
         kept = torch.ones_like(negatives[..., 0]) if kept is None else kept
         # A positive counts once and so do its negatives together. One whose negatives were all filtered has no pair.
-        per_positive = kept.sum(dim=1, keepdim=True).to(self.sums.dtype)
+        per_positive = kept.sum(dim=1, keepdim=True).to(totals.dtype)
         weights = torch.cat([per_positive.sign(), -(kept / per_positive.clamp_min(1))], dim=1)
-        triples = torch.cat([positives[:, None], negatives], dim=1).view(-1, 3).to(self.sums.device)
-        entities, relations = self.model.entity_vectors.detach(), self.model.relation_vectors.detach()
-        if self.rule.form == "full":
-            add_outer_products_(self.sums, entities, relations, self.model.metric_weights, triples, weights.view(-1))
-            return
-        for chunk, factors in zip(triples.split(2**14), weights.view(-1).split(2**14), strict=True):
-            heads, rows, tails = chunk.unbind(dim=1)
-            diagonal.add_squares_(self.sums, entities[heads] + relations[rows] - entities[tails], rows, factors)
+        triples = torch.cat([positives[:, None], negatives], dim=1).view(-1, 3).to(totals.device)
+        representation = model.entity_representations[0]
+        if is_plain_table(representation):
+            entities = model.entity_vectors
+        else:  # Each vector may be costly, so the triples are renumbered to a table of their own entities.
+            ids, triples[:, ::2] = triples[:, ::2].unique(return_inverse=True)
+            entities = vectors_of(representation, ids)
+        add_outer_products_(totals, entities, model.relation_vectors, model.metric_weights, triples, weights.view(-1))
+
+
+def _only_pulls(gradient: Tensor) -> bool:
+    """Say whether the loss wants every entry of every matrix smaller, which leaves the closed form nothing.
+
+    MSE and DoubleMargin do: they aim at scores of 0 and above, so they never push a negative away.
+    """
+    return bool(gradient.amin() >= 0 and 0 < gradient.amax() < torch.inf)
 
 
 def _schedule_share(optimizer: Optimizer | None) -> float:
@@ -127,12 +147,13 @@ def adapting(model: TransA, triples_factory: CoreTriplesFactory, optimizer: Opti
     if model.metric_rule.update == "fixed":
         yield
         return
-    with Adaptation(model, triples_factory) as adaptation, ExitStack() as hooks:
+    adaptation = Adaptation(model, triples_factory)
 
-        def next_batch(*_: object) -> None:
-            adaptation.finish_batch(None, optimizer)
-            adaptation.start_batch()
+    def next_batch(*_: object) -> None:
+        adaptation.finish_batch(None, optimizer)
+        adaptation.start_batch()
 
+    with model.supervision.during_run(), ExitStack() as hooks:
         if optimizer is not None:
             hooks.enter_context(optimizer.register_step_post_hook(next_batch))
         adaptation.start_batch()

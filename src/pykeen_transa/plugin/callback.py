@@ -1,36 +1,45 @@
 """The training callback that sets W_r."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pykeen.training import TrainingLoop
 from pykeen.training.callbacks import TrainingCallback, callback_resolver
+from pykeen.triples import CoreTriplesFactory
 
-from ..ops.sparse import speed_up_adagrad
 from .adaptation import Adaptation
-from .model import TransA
+from .model import TransA, find_transas
 
 
 class TransACallback(TrainingCallback):
-    """Sets every TransA's matrices at the end of each epoch, by the model's ``metric_update`` rule.
+    """Sets every TransA's matrices as training goes on, by the model's ``metric_update`` rule.
 
     It attaches itself ahead of your own callbacks, the stopper and the checkpoint, which all see the new matrices.
     Name it in ``callbacks`` only to give it another place in that order.
     """
 
-    _adaptations: list[Adaptation]
+    _adaptations: Sequence[Adaptation] = ()
+
+    @contextmanager
+    def during_run(self, models: Sequence[TransA], triples_factory: CoreTriplesFactory) -> Iterator[None]:
+        """Look after the models' matrices for one call of `TrainingLoop.train`, which tells callbacks no triples."""
+        adapted = [model for model in models if model.metric_rule.update != "fixed"]
+        with ExitStack() as stack:
+            for model in adapted:
+                stack.enter_context(model.supervision.during_run())
+            self._adaptations = [Adaptation(model, triples_factory) for model in adapted]
+            try:
+                yield
+            finally:
+                self._adaptations = ()
 
     def register_training_loop(self, training_loop: TrainingLoop) -> None:
         super().register_training_loop(training_loop)
-        models = [module for module in training_loop.model.modules() if isinstance(module, TransA)]
-        if not models:
+        if not find_transas(training_loop.model):
             raise ValueError(f"TransACallback needs a TransA, but the model is a {type(training_loop.model).__name__}")
-        self._sparse = any(model.sparse for model in models)
-        self._adaptations = [model.supervision.adaptation for model in models if model.supervision.adaptation]
 
     def pre_batch(self, **kwargs: Any) -> None:
-        # Not earlier: the loop replaces its optimizer after it has registered the callbacks.
-        if self._sparse:
-            speed_up_adagrad(self.optimizer)
         for adaptation in self._adaptations:
             adaptation.start_batch()
 

@@ -1,7 +1,5 @@
 """TransA's interaction function."""
 
-from typing import Any
-
 from docdata import parse_docdata
 from pykeen.nn.modules import Interaction, interaction_resolver
 from torch import Tensor
@@ -24,6 +22,8 @@ class TransAInteraction(Interaction[Tensor, tuple[Tensor, Tensor], Tensor]):
     """
 
     relation_shape = ("d", "dd")
+    #: Whether the last training pass would hand the optimizer a gradient for the matrices.
+    _matrices_learn = False
 
     def __init__(self, power_norm: bool = False) -> None:
         """Set up the interaction.
@@ -32,11 +32,6 @@ class TransAInteraction(Interaction[Tensor, tuple[Tensor, Tensor], Tensor]):
         """
         super().__init__()
         self.power_norm = power_norm
-        _install_training_hook()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        _install_training_hook()
 
     @property
     def dimensions(self) -> set[str]:
@@ -55,14 +50,23 @@ class TransAInteraction(Interaction[Tensor, tuple[Tensor, Tensor], Tensor]):
         :returns: The scores, of shape ``batch``.
         """
         translation, matrix = r
-        return to_scores(distance(h + translation - t, matrix), self.power_norm)
+        scores = to_scores(distance(h + translation - t, matrix), self.power_norm)
+        if self.training and scores.requires_grad:
+            self._matrices_learn = matrix.requires_grad
+        return scores
 
+    def reset_parameters(self) -> None:
+        """Forget earlier passes. There are no parameters."""
+        self._matrices_learn = False
 
-def _install_training_hook() -> None:
-    # Not at load time, when pykeen.training may be half imported.
-    from .patches.training_hook import install
-
-    install()
+    def post_parameter_update(self) -> None:
+        """Refuse to go on if an optimizer is moving the matrices. A model calls this at each step, in any loop."""
+        if self._matrices_learn:
+            raise ValueError(
+                "TransAInteraction cannot be trained alone: the optimizer would treat W_r as a free embedding, neither "
+                "symmetric nor non-negative. Write model='TransA', model_kwargs=dict(embedding_dim=...) instead of "
+                "interaction='TransA', dimensions=... It takes your own entity_representations too."
+            )
 
 
 interaction_resolver.register(TransAInteraction, raise_on_conflict=False)

@@ -1,12 +1,14 @@
 """Data-parallel training through PyKEEN's Lightning modules. Needs the `lightning` extra."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import pytorch_lightning
 import torch
 from pykeen.contrib.lightning import LitModule, SLCWALitModule
 from pykeen.triples.instances import BatchedSLCWAInstances
+from pytorch_lightning import LightningModule, Trainer
 from torch.utils.data import DataLoader
 
 from .adaptation import Adaptation
@@ -14,45 +16,59 @@ from .model import TransA
 
 
 class TransALightningCallback(pytorch_lightning.Callback):
-    """Sets W_r after each epoch, as :class:`TransACallback` does, from the sums of all ranks."""
+    """Sets W_r as :class:`TransACallback` does, from the batches of all ranks."""
 
     def __init__(self) -> None:
         self._adaptation: Adaptation | None = None
-        self._supervising, self._unfinished = ExitStack(), False
+        self._supervising = ExitStack()
+        self._epoch_is_open = False
 
-    def on_fit_start(self, trainer: pytorch_lightning.Trainer, pl_module: Any) -> None:
-        model = getattr(pl_module, "model", None)
-        if not isinstance(pl_module, LitModule) or not isinstance(model, TransA):
-            raise ValueError("TransALightningCallback needs one of PyKEEN's Lightning modules with model='TransA'")
-        if trainer.world_size > 1 and isinstance(pl_module, SLCWALitModule) and not isinstance(pl_module, ShardedSLCWA):
-            raise ValueError("PyKEEN's SLCWALitModule gives every rank all triples. Use ShardedSLCWA in its place.")
-        if trainer.world_size > 1 and model.sparse:
-            raise ValueError("Data-parallel training needs sparse=False.")
-        if model.metric_rule.update != "fixed":
-            self._adaptation = self._supervising.enter_context(Adaptation(model, pl_module.dataset.training))
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        # This early, as the learning-rate finder then takes its trial steps with all callbacks swapped out.
+        if stage == "fit":
+            self._supervising.enter_context(_checked_model(trainer, pl_module).supervision.during_run())
 
-    def on_train_batch_start(self, trainer: pytorch_lightning.Trainer, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if pl_module.model.metric_rule.update != "fixed":
+            add_over_ranks = partial(trainer.strategy.reduce, reduce_op="sum")
+            self._adaptation = Adaptation(pl_module.model, pl_module.dataset.training, add_over_ranks)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
         if self._adaptation is not None:
             scaler = getattr(trainer.precision_plugin, "scaler", None)
             self._adaptation.start_batch(loss_scale=None if scaler is None else scaler.get_scale())
 
-    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: object, batch: object, *_: int) -> None:
         if self._adaptation is not None:
-            self._adaptation.finish_batch(batch)
+            self._adaptation.finish_batch(batch, trainer.optimizers[0])
         # PyKEEN's modules constrain only after the next forward pass, which then scores unconstrained vectors.
         pl_module.model.post_parameter_update()
-        self._unfinished = True
+        self._epoch_is_open = True
         if trainer.is_last_batch:  # Validation comes before the epoch's end, and should see the new matrices.
-            self.on_train_epoch_end(trainer)
+            self.on_train_epoch_end()
 
-    def teardown(self, *_: Any, **__: Any) -> None:
+    def on_train_epoch_end(self, *_: object) -> None:
+        if self._adaptation is not None and self._epoch_is_open:
+            self._adaptation.finish_epoch()
+        self._epoch_is_open = False
+
+    def teardown(self, *_: object, **__: object) -> None:
         self._supervising.close()
-        self._adaptation = None
+        self._adaptation, self._epoch_is_open = None, False
 
-    def on_train_epoch_end(self, trainer: pytorch_lightning.Trainer, *_: Any) -> None:
-        unfinished, self._unfinished = self._unfinished, False
-        if self._adaptation is not None and unfinished:
-            self._adaptation.finish_epoch(combine=lambda sums: trainer.strategy.reduce(sums, reduce_op="sum"))
+    def on_exception(self, *_: object) -> None:
+        self.teardown()
+
+
+def _checked_model(trainer: Trainer, module: LightningModule) -> TransA:
+    model = getattr(module, "model", None)
+    if not isinstance(module, LitModule) or not isinstance(model, TransA):
+        raise ValueError("TransALightningCallback needs one of PyKEEN's Lightning modules with model='TransA'")
+    if trainer.world_size > 1 and isinstance(module, SLCWALitModule) and not isinstance(module, ShardedSLCWA):
+        raise ValueError("PyKEEN's SLCWALitModule gives every rank all triples. Use ShardedSLCWA in its place.")
+    if trainer.world_size > 1 and model.sparse:
+        raise ValueError("Data-parallel training needs sparse=False.")
+    return model
 
 
 class ShardedSLCWA(SLCWALitModule):

@@ -3,27 +3,28 @@
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from class_resolver import Hint, HintOrType, OptionalKwargs
 from pykeen.models import ERModel, model_resolver
+from pykeen.nn import Representation
 from pykeen.nn.init import xavier_uniform_
-from pykeen.regularizers import Regularizer
+from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory, KGInfo
 from pykeen.typing import Constrainer, InductiveMode, Initializer
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.formula import to_scores
 from ..core.inverses import both_directions
 from ..core.irreflexive import irreflexive_relations
 from ..core.update import MetricRule
-from ..ops import diagonal
+from ..ops.dispatch import torch_is_recording
 from ..ops.pairwise import pairwise_distances
-from ..ops.triples import triple_distances
+from ..ops.triples import residual_distances, triple_distances
 from .interaction import TransAInteraction
-from .representations import Metric, Table, start_translations
+from .representations import InPlaceEmbedding, Metric, is_plain_table, start_translations, vectors_of
 from .supervision import Supervision
 
 
@@ -70,6 +71,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         irreflexive: bool = False,
         power_norm: bool = False,
         sparse: bool = False,
+        entity_representations: HintOrType[Representation] = None,
+        entity_representations_kwargs: OptionalKwargs = None,
         entity_initializer: Hint[Initializer] = xavier_uniform_,
         entity_constrainer: Hint[Constrainer] = functional.normalize,
         relation_initializer: Hint[Initializer] = None,
@@ -100,6 +103,9 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         :param power_norm: Whether to leave out the root, as the paper does.
         :param sparse: Whether a step touches only the batch's rows. Needs Adagrad, SparseAdam or plain SGD,
             and a loop other than LCWA.
+        :param entity_representations: Any one representation of shape (d,), such as text, features or NodePiece, in
+            place of the table of vectors. It brings its own initializer and constrainer.
+        :param entity_representations_kwargs: Its options, or the table's, such as ``normalizer`` and ``dropout``.
         :param entity_initializer: How the entity vectors start.
         :param entity_constrainer: Applied to the entity vectors after each step, row by row. None leaves them free.
         :param relation_initializer: How the relation vectors start; by default as TransE's do, plus 1 if mirrored.
@@ -125,30 +131,47 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             mirrors=metric_mirrors,
             form=metric_form,
         )
+        dim = int(embedding_dim)
         table = {
-            "shape": int(embedding_dim),
+            "shape": dim,
             "sparse": bool(sparse),
             "regularizer": regularizer,
             "regularizer_kwargs": regularizer_kwargs,
         }
-        metric = Metric(triples_factory.num_relations, int(embedding_dim), rule, metric_initializer)
+        entity_options = dict(entity_representations_kwargs or {})
+        if entity_representations is None:
+            entity_table = dict(table, initializer=entity_initializer, constrainer=entity_constrainer)
+            entity_options = entity_table | {"mirrors": rule.mirrors} | entity_options
+        else:
+            _refuse_table_options(
+                sparse=sparse,
+                metric_mirrors=rule.mirrors > 0,
+                entity_initializer=entity_initializer is not xavier_uniform_,
+                entity_constrainer=entity_constrainer not in (None, functional.normalize),
+            )
+            if not isinstance(entity_representations, Representation) and "embedding_dim" not in entity_options:
+                entity_options.setdefault("shape", (dim,))
+        metric = Metric(triples_factory.num_relations, dim, rule, metric_initializer)
         relation_initializer = relation_initializer or partial(start_translations, mirrors=rule.mirrors)
+        # Before ERModel's constructor, which ends with a call of `post_parameter_update`.
+        self.sparse, self.supervision = bool(sparse), Supervision()
         super().__init__(
             triples_factory=triples_factory,
             interaction=TransAInteraction(power_norm=bool(power_norm)),
-            entity_representations=Table,
-            entity_representations_kwargs=dict(
-                table, initializer=entity_initializer, constrainer=entity_constrainer, mirrors=rule.mirrors
-            ),
-            relation_representations=[Table, metric],
+            entity_representations=InPlaceEmbedding if entity_representations is None else entity_representations,
+            entity_representations_kwargs=entity_options,
+            relation_representations=[InPlaceEmbedding, metric],
             relation_representations_kwargs=[
                 dict(table, initializer=relation_initializer, constrainer=relation_constrainer),
                 None,
             ],
             **kwargs,
         )
-        self.sparse = bool(sparse)
-        self.supervision = Supervision()
+        entities = self.entity_representations[0]
+        if entities.shape != (dim,):
+            raise ValueError(f"entity_representations has the shape {entities.shape}, but embedding_dim is {dim}")
+        if entities.regularizer is None:
+            entities.regularizer = regularizer_resolver.make_safe(regularizer, regularizer_kwargs)
         if irreflexive:
             self.register_buffer("_irreflexive_rows", _irreflexive_rows(triples_factory))
 
@@ -157,23 +180,28 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
 
     @property
     def entity_vectors(self) -> Tensor:
-        """The (entities, d) embeddings."""
-        return self.entity_representations[0].weight  # type: ignore[return-value]
+        """The (entities, d) embeddings: a plain table's parameter, or else computed anew each time."""
+        return _vectors(self.entity_representations[0])
 
     @property
     def relation_vectors(self) -> Tensor:
         """The (relations, d) translations. With inverse triples, row 2r is relation r and row 2r + 1 its inverse."""
-        return self.relation_representations[0].weight  # type: ignore[return-value]
+        return _vectors(self.relation_representations[0])
+
+    @property
+    def metric(self) -> Metric:
+        """The representation that holds W."""
+        return cast(Metric, self.relation_representations[1])
 
     @property
     def metric_matrices(self) -> Tensor:
         """The (relations, d, d) matrices W_r, in the same order. A diagonal model builds them anew each time."""
-        return self.relation_representations[1]._plain_forward()
+        return self.metric()
 
     @property
     def metric_weights(self) -> Tensor:
         """W as it is stored: the matrices, or for a diagonal model their (relations, d) diagonals."""
-        return self.relation_representations[1].matrices  # type: ignore[return-value]
+        return self.metric.matrices
 
     @property
     def irreflexive_rows(self) -> Tensor | None:
@@ -183,12 +211,22 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     @property
     def metric_rule(self) -> MetricRule:
         """The ``metric_*`` options."""
-        return self.relation_representations[1].rule  # type: ignore[return-value]
+        return self.metric.rule
 
     @property
     def device(self) -> torch.device:
         """Where the model lives. PyKEEN asks several times a step, and would walk all modules to find out."""
-        return self.entity_vectors.device
+        return self.metric_weights.device
+
+    @property
+    def num_parameters(self) -> int:
+        """How many numbers training sets. PyKEEN would leave out W, which is a buffer."""
+        return super().num_parameters + self.metric_weights.numel()
+
+    @property
+    def num_parameter_bytes(self) -> int:
+        """How many bytes those take."""
+        return super().num_parameter_bytes + self.metric_weights.nbytes
 
     def forward(
         self,
@@ -201,20 +239,12 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         mode: InductiveMode | None = None,
     ) -> Tensor:
         """Score ids whose shapes broadcast."""
-        triples = torch.stack(torch.broadcast_tensors(h_indices, r_indices, t_indices), dim=-1)
-        if self.training and torch.is_grad_enabled():
-            entities, relations = self.entity_representations[0], self.relation_representations[0]
-            for table, ids in ((entities, h_indices), (relations, r_indices), (entities, t_indices)):
-                table.regularize(ids)  # type: ignore[operator]
-        sums, vectors = self._sums(), self.entity_vectors
-        flat = triples.view(-1, 3).to(vectors.device)
-        if self.metric_rule.form == "diagonal":
-            heads, tails = functional.embedding(flat[:, ::2].T, vectors, sparse=self.sparse)
-            residuals = heads + functional.embedding(flat[:, 1], self.relation_vectors, sparse=self.sparse) - tails
-            distances = diagonal.residual_distances(residuals, flat[:, 1], self.metric_weights, sums)
+        h_indices, r_indices, t_indices = (ids.to(self.device) for ids in (h_indices, r_indices, t_indices))
+        if is_plain_table(self.entity_representations[0]) and is_plain_table(self.relation_representations[0]):
+            distances = self._distances_from_tables(h_indices, r_indices, t_indices)
         else:
-            distances = triple_distances(vectors, self.relation_vectors, self.metric_weights, flat, sums, self.sparse)
-        scores = self._to_scores(distances, mode).view(triples.shape[:-1])
+            distances = self._distances_from_representations(h_indices, r_indices, t_indices)
+        scores = self._to_scores(distances, mode)
         return self._put_loops_last(scores, h_indices, r_indices, t_indices)
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
@@ -266,7 +296,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         if relations is not None and relations.ndim > 1:
             return self.forward(heads[:, None], relations, tails[:, None], mode=mode)
         entity, relation = self.entity_representations[0], self.relation_representations[0]
-        ids = torch.arange(self.num_relations) if relations is None else relations
+        ids = torch.arange(self.num_relations, device=self.device) if relations is None else relations
         # The matrix goes with the query, so here the relations ask and the pairs answer.
         scores = self._score_pairs(relation(relations), ids, entity(tails) - entity(heads), mode).T.contiguous()
         return self._put_loops_last(scores, heads[:, None], ids, tails[:, None])
@@ -277,9 +307,37 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             self.supervision.require()
         return super().collect_regularization_term()
 
-    def _score_pairs(self, queries: Tensor, ids: Tensor, candidates: Tensor, mode: InductiveMode | None) -> Tensor:
-        pairwise = pairwise_distances if self.metric_rule.form == "full" else diagonal.pairwise_distances
-        distances = pairwise(queries, ids.to(queries.device), self.metric_weights, candidates, self._sums())
+    def post_parameter_update(self) -> None:
+        """Apply the constrainers."""
+        super().post_parameter_update()
+        if self.training and self.metric_rule.update != "fixed":
+            self.supervision.note_step(self)
+
+    def _distances_from_tables(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        entity = cast(InPlaceEmbedding, self.entity_representations[0])
+        relation = cast(InPlaceEmbedding, self.relation_representations[0])
+        if self.training and torch.is_grad_enabled():
+            entity.regularize(heads)
+            relation.regularize(relations)
+            entity.regularize(tails)
+        triples = torch.stack(torch.broadcast_tensors(heads, relations, tails), dim=-1)
+        tensors = entity.weight, relation.weight, self.metric_weights
+        distances = triple_distances(*tensors, triples.view(-1, 3), self._metric_gradient(), self.sparse)
+        return distances.view(triples.shape[:-1])
+
+    def _distances_from_representations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        entity, relation = self.entity_representations[0], self.relation_representations[0]
+        residuals = entity(heads) + relation(relations) - entity(tails)
+        shape = residuals.shape[:-1]
+        rows = relations.expand(shape).flatten()
+        distances = residual_distances(residuals.flatten(0, -2), rows, self.metric_weights, self._metric_gradient())
+        return distances.view(shape)
+
+    def _score_pairs(self, queries: Tensor, rows: Tensor, candidates: Tensor, mode: InductiveMode | None) -> Tensor:
+        metric, gradient = self.metric_weights, self._metric_gradient()
+        # Under autocast, a representation with layers of its own answers in half precision.
+        queries, rows, candidates = queries.to(metric), rows.to(metric.device), candidates.to(metric)
+        distances = pairwise_distances(queries, rows, metric, candidates, gradient, num_entities=self.num_entities)
         return self._to_scores(distances, mode)
 
     def _put_loops_last(self, scores: Tensor, entities: Tensor, rows: Tensor, others: Tensor | None) -> Tensor:
@@ -293,19 +351,39 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         # Not -inf, which PyKEEN's evaluator would leave out of the number of candidates.
         return scores.masked_fill(loops, torch.finfo(scores.dtype).min)
 
-    def _sums(self) -> Tensor | None:
-        """Return the sums that a backward pass through scores made now adds to, if any."""
-        return self.supervision.sums if self._must_adapt() else None
+    def _metric_gradient(self) -> Tensor | None:
+        """Return the tensor to which a backward pass through scores made now adds dLoss/dW, if any."""
+        return self.supervision.metric_gradient if self._must_adapt() else None
 
     def _to_scores(self, distances: Tensor, mode: InductiveMode | None) -> Tensor:
         if mode is not None:
             raise ValueError(f"TransA does not support the inductive mode {mode!r}")
-        if self._must_adapt():
-            self.supervision.watch(distances, self.relation_vectors)
+        self._watch(distances)
         return to_scores(distances, self.interaction.power_norm)
+
+    def _watch(self, distances: Tensor) -> None:
+        if self._must_adapt() and not torch_is_recording():
+            self.supervision.watch(distances, self)
 
     def _must_adapt(self) -> bool:
         return self.training and torch.is_grad_enabled() and self.metric_rule.update != "fixed"
+
+
+def find_transas(model: nn.Module) -> list[TransA]:
+    """Return the model if it is a TransA, and all those that it wraps."""
+    return [module for module in model.modules() if isinstance(module, TransA)]
+
+
+def _vectors(representation: Representation) -> Tensor:
+    if is_plain_table(representation):
+        return cast(InPlaceEmbedding, representation).weight
+    return vectors_of(representation)
+
+
+def _refuse_table_options(**given: bool) -> None:
+    for name, is_given in given.items():
+        if is_given:
+            raise ValueError(f"{name} is for TransA's own table of entities. Leave it out with entity_representations.")
 
 
 def _irreflexive_rows(graph: KGInfo) -> Tensor:

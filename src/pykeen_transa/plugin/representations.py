@@ -2,22 +2,26 @@
 
 from typing import Any
 
-import psutil
 import torch
 from pykeen.nn import Embedding, Representation
 from pykeen.nn.init import xavier_uniform_norm_
 from pykeen.regularizers import PowerSumRegularizer
-from pykeen.typing import Constrainer
+from pykeen.typing import Constrainer, Initializer
 from torch import Tensor
 from torch.nn import functional
 
 from ..core.mirrors import mirror_
 from ..core.update import MetricRule
-from ..ops.backends import numba as kernels
-from ..ops.sparse import with_distinct_rows
+from ..ops.dispatch import torch_is_recording
+from ..ops.sparse import normalize_rows_, touched_rows
+from .memory import require_room_for_matrices
 
 
-class Table(Embedding):
+class DimensionError(ValueError, RuntimeError):
+    """The dimension is too small for another option. As a `RuntimeError`, it fails a trial of HPO, not the study."""
+
+
+class InPlaceEmbedding(Embedding):
     """An embedding that is constrained in place and, if sparse, only in the rows that a step touched."""
 
     def __init__(self, *, sparse: bool, mirrors: int = 0, **kwargs: Any) -> None:
@@ -30,14 +34,18 @@ class Table(Embedding):
         """The (rows, d) parameter."""
         return self._embeddings.weight  # type: ignore[return-value]
 
+    def _get_name(self) -> str:
+        return "Table"  # The name in the repr, which PyKEEN's checkpoints hash.
+
     def extra_repr(self) -> str:
-        function = getattr(self.constrainer, "func", self.constrainer)
-        return f"constrainer={getattr(function, '__name__', type(function).__name__)}"
+        text = f"constrainer={_name_of(self.constrainer)}"
+        return text if self.normalizer is None else f"{text}, normalizer={_name_of(self.normalizer)}"
 
     def reset_parameters(self) -> None:
+        table = self.weight.data
+        # A pretrained initializer hands over its own tensor, in any dtype and layout. Training must not overwrite it.
         super().reset_parameters()
-        # A pretrained initializer hands over its own tensor, which training would then overwrite.
-        self.weight.data = self.weight.data.clone()
+        self.weight.data = self.weight.data.to(table, copy=True, memory_format=torch.contiguous_format)
         self.weight.grad = None
 
     def regularize(self, ids: Tensor) -> None:
@@ -45,7 +53,9 @@ class Table(Embedding):
         regularizer = self.regularizer
         if regularizer is None or not ids.numel():
             return
-        if type(regularizer) is PowerSumRegularizer and regularizer.dim == -1:
+        # Counting the distinct rows would make an accelerator wait.
+        can_count = self.weight.is_cpu and not torch_is_recording()
+        if can_count and type(regularizer) is PowerSumRegularizer and regularizer.dim == -1:
             # The paper's: a mean over rows. Scaling the distinct rows by their counts gives it for far less.
             rows, counts = ids.unique(return_counts=True)
             scale = (counts * (len(rows) / ids.numel())) ** (1 / regularizer.p)
@@ -57,16 +67,42 @@ class Table(Embedding):
         if self.constrainer is None and not self.mirrors:
             return
         data, gradient = self.weight.data, self.weight.grad
-        rows = None if gradient is None or not gradient.is_sparse else with_distinct_rows(gradient).indices()[0]
+        rows = None if gradient is None else touched_rows(gradient)
         if self.mirrors:
             _apply_(mirror_, data[:, : 2 * self.mirrors], rows)
         # Without a gradient this is the model's construction, which should not wait for a kernel.
-        if self.constrainer is functional.normalize and gradient is not None and kernels.suit(data):
-            from ..ops.backends.numba.rows import normalize_
-
-            normalize_(data, torch.arange(len(data)) if rows is None else rows)
+        if self.constrainer is functional.normalize and gradient is not None:
+            normalize_rows_(data, rows)
         elif self.constrainer is not None:
             _apply_(self.constrainer, data, rows)
+
+
+#: The name under which pickles of the first release look for it.
+Table = InPlaceEmbedding
+
+
+def is_plain_table(representation: torch.nn.Module) -> bool:
+    """Say whether a representation's vectors are just the rows of its `weight`, which the kernels can read."""
+    if type(representation) is not InPlaceEmbedding:
+        return False
+    return representation.normalizer is None and representation.dropout is None
+
+
+@torch.no_grad()
+def vectors_of(representation: Representation, ids: Tensor | None = None) -> Tensor:
+    """Return some or all of a representation's vectors as they are outside training, so without dropout."""
+    in_training = [module for module in representation.modules() if module.training]
+    representation.eval()
+    try:
+        return representation(ids).detach()
+    finally:
+        for module in in_training:
+            module.training = True
+
+
+def _name_of(function: object) -> str:
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _apply_(constrainer: Constrainer, data: Tensor, rows: Tensor | None) -> None:
@@ -93,15 +129,16 @@ class Metric(Representation):
     moments: Tensor
     steps: Tensor
 
-    def __init__(self, max_id: int, dim: int, rule: MetricRule, initializer: Any = None) -> None:
+    def __init__(self, max_id: int, dim: int, rule: MetricRule, initializer: Initializer | str | None = None) -> None:
         super().__init__(max_id=max_id, shape=(dim, dim), unique=False)
         if initializer is not None and not callable(initializer):
             raise ValueError(f"metric_initializer must be a function, but got {initializer!r}. See also metric_start.")
         if 2 * rule.mirrors > dim:
-            raise ValueError(f"metric_mirrors={rule.mirrors} needs an embedding_dim of at least {2 * rule.mirrors}")
+            raise DimensionError(f"metric_mirrors={rule.mirrors} needs an embedding_dim of at least {2 * rule.mirrors}")
         self.rule, self.initializer = rule, initializer
         if rule.form == "full":
-            _check_memory(max_id, dim, copies=7 if rule.update == "step" else 3)
+            # The matrices, the outer products, any moments, and what is read back from a checkpoint.
+            require_room_for_matrices(max_id, dim, copies=7 if rule.update == "step" else 3, like=torch.empty(0))
         stored = (max_id, dim, dim) if rule.form == "full" else (max_id, dim)
         self.register_buffer("matrices", torch.empty(stored))
         if rule.update == "step":
@@ -126,15 +163,3 @@ class Metric(Representation):
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         stored = self.matrices if indices is None else self.matrices[indices.to(self.matrices.device)]
         return stored if self.rule.form == "full" else stored.diag_embed()
-
-
-def _check_memory(relations: int, dim: int, copies: int) -> None:
-    size = relations * dim * dim * torch.get_default_dtype().itemsize
-    # The matrices, the sums, any moments, and what is read back from a checkpoint.
-    needed, available = copies * size, psutil.virtual_memory().available
-    if needed > available:
-        raise MemoryError(
-            f"TransA keeps a matrix per relation: {relations:,} x {dim:,} x {dim:,} numbers take {size / 1e9:,.1f} GB, "
-            f"and training needs {needed / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB are available. "
-            f"Lower embedding_dim to {int(dim * (available / needed) ** 0.5):,} or less, or set metric_form='diagonal'."
-        )

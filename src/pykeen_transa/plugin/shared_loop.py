@@ -103,7 +103,7 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
         if type(model) is TransA and can_fuse(model.metric_weights, model.num_entities) and not label_smoothing:
             vectors = model.entity_representations[0](entity_ids(batch))
             translations = model.relation_representations[0](batch.rows)
-            score = DiagonalScore(model.metric_weights, model.interaction.power_norm, model.supervision.sums)
+            score = DiagonalScore(model.metric_weights, model.interaction.power_norm, model.supervision.metric_gradient)
             return fused_cross_entropy(vectors, translations, batch, score, factor)
         return factor * cross_entropy(*self._scores(batch), batch, label_smoothing)
 

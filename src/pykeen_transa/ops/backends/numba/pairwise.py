@@ -7,7 +7,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...heap import keep_freed_blocks, release_holes
+from ...heap import release_holes
 from .memory import empty
 from .simd import (
     LANES,
@@ -39,7 +39,6 @@ def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: 
     used, slots = relations.unique(return_inverse=True)
     out, dim = empty(len(queries), len(candidates)), queries.shape[1]
     if out.numel() >= _LARGE:
-        keep_freed_blocks()
         release_holes()
     run_in_parts(
         _distances,

@@ -5,22 +5,21 @@ from numpy import ndarray
 from torch import Tensor
 
 from .simd import LANES, at, kernel, load_within, multiply_add, prefetch, splat, square_root, store_within, total
-from .threads import run_in_parts
+from .threads import run_in_parts, written
 
 _AHEAD = 6
 
 
 def normalize_(table: Tensor, rows: Tensor) -> None:
     """Scale the rows to unit length, as `torch.nn.functional.normalize` does."""
-    run_in_parts(_normalize, table, rows, work=16 * len(rows) * table.shape[1])
+    run_in_parts(_normalize, written(table), rows, work=16 * len(rows) * table.shape[1])
 
 
 def adagrad_(table: Tensor, squares: Tensor, gradient: Tensor, rate: float, epsilon: float) -> None:
     """Take Adagrad's step for a coalesced sparse gradient; `squares` is its running sum."""
     values = gradient.values()
-    run_in_parts(
-        _adagrad, table, squares, gradient.indices()[0], values, rate, float(epsilon), work=32 * values.numel()
-    )
+    arguments = written(table), written(squares), gradient.indices()[0], values, rate, float(epsilon)
+    run_in_parts(_adagrad, *arguments, work=32 * values.numel())
 
 
 @kernel

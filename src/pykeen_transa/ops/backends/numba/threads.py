@@ -25,7 +25,7 @@ _WORK_PER_THREAD = 2**21
 def run_in_parts(kernel: Callable[..., None], *arguments: Any, work: int, scratch: int = 0) -> None:
     """Call `kernel(part, parts, own_scratch, *arguments)` once for each part, in parallel.
 
-    :param arguments: Tensors arrive as contiguous arrays. Those that the kernel writes must be contiguous already.
+    :param arguments: Tensors arrive as contiguous arrays. Pass those that the kernel changes through `written`.
     :param work: About how many multiply-adds the whole job takes.
     :param scratch: How many uninitialised floats each part needs.
     """
@@ -39,6 +39,13 @@ def run_in_parts(kernel: Callable[..., None], *arguments: Any, work: int, scratc
             list(pool.map(lambda call: kernel(*call), calls))
     else:
         _run_on_openmp(kernel, calls)
+
+
+def written(tensor: Tensor) -> Tensor:
+    """Return a tensor that a kernel will change, unless the kernel would get a copy of it."""
+    if not tensor.is_contiguous():
+        raise ValueError("A kernel can change only a contiguous tensor")
+    return tensor
 
 
 def _run_on_openmp(kernel: Callable[..., None], calls: list[tuple[Any, ...]]) -> None:

@@ -1,4 +1,4 @@
-"""Kernels for a batch of triples: distances, gradients and the sums of a a'.
+"""Kernels for a batch of triples: distances, gradients and the outer products a a'.
 
 The triples are sorted by relation and cut into blocks, so that a matrix is read once for many of them. Every output
 has a single writer and a fixed order of additions, so results do not depend on the number of threads.
@@ -29,7 +29,7 @@ from .simd import (
     times_sign,
     total,
 )
-from .threads import run_in_parts
+from .threads import run_in_parts, written
 
 #: Triples in a block; a multiple of ROWS.
 _BLOCK = 96
@@ -42,6 +42,7 @@ class ScoredTriples:
 
     def __init__(self, entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor) -> None:
         count, self.dim = len(triples), entities.shape[1]
+        self.num_entities, self.num_relations = len(entities), len(relations)
         self.order, self.sorted = np.empty(count, np.int64), np.empty((3, count), np.int64)
         starts = np.empty(count + 1, np.int64)
         offsets = np.zeros(len(relations) + 1, np.int64)
@@ -64,28 +65,32 @@ class ScoredTriples:
             scratch=(self.dim + 2 * _BLOCK) * self.width,
         )
 
-    def add_outer_products(self, sums: Tensor, weights: Tensor) -> None:
-        """Add each triple's weight * a a' to the upper triangle of its relation's sum."""
-        arguments = sums, weights, self.sorted[1], self.order, self.starts, self.magnitudes
+    def add_outer_products(self, totals: Tensor, weights: Tensor) -> None:
+        """Add each triple's weight * a a' to the upper triangle of its relation's total."""
+        arguments = written(totals), weights, self.sorted[1], self.order, self.starts, self.magnitudes
         run_in_parts(_add_outer_products, *arguments, work=self.work, scratch=_BLOCK * self.width)
 
+    def entity_gradient(self, weights: Tensor, sparse: bool) -> Tensor:
+        """Return the weighted distances' gradient for the table of entities."""
+        return self._table_gradient(self.sorted[::2].copy(), self.num_entities, weights, sparse)
 
-def table_gradient(batches: list[tuple[ScoredTriples, Tensor]], columns: slice, rows: int, sparse: bool) -> Tensor:
-    """Return the gradient of the batches' weighted distances for the table that the triples' `columns` index."""
-    targets = np.concatenate([scored.sorted[columns] for scored, _ in batches], axis=1)
-    if sparse:
+    def relation_gradient(self, weights: Tensor, sparse: bool) -> Tensor:
+        """Return the weighted distances' gradient for the table of relations."""
+        return self._table_gradient(self.sorted[1:2].copy(), self.num_relations, weights, sparse)
+
+    def _table_gradient(self, targets: ndarray, rows: int, weights: Tensor, sparse: bool) -> Tensor:
+        if not sparse:
+            return self._sum_slopes(targets, rows, weights)
         used = np.empty(targets.size, np.int64)
         used = used[: _renumber(targets.ravel(), rows, used)]
-    values = empty(len(used) if sparse else rows, batches[0][0].dim)
-    first = 0
-    for index, (scored, weights) in enumerate(batches):
-        work = 16 * ((index == 0) * values.numel() + len(targets) * scored.slopes.numel())
-        run_in_parts(_scatter, values, index == 0, targets, first, weights, scored.order, scored.slopes, work=work)
-        first += len(weights)
-    if not sparse:
-        return values
-    shape, indices = (rows, values.shape[1]), torch.from_numpy(used)[None]
-    return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=True, check_invariants=False)
+        indices, values = torch.from_numpy(used)[None], self._sum_slopes(targets, len(used), weights)
+        return torch.sparse_coo_tensor(indices, values, (rows, self.dim), is_coalesced=True, check_invariants=False)
+
+    def _sum_slopes(self, targets: ndarray, rows: int, weights: Tensor) -> Tensor:
+        out = empty(rows, self.dim)
+        work = 16 * (out.numel() + len(targets) * self.slopes.numel())
+        run_in_parts(_scatter, out, targets, weights, self.order, self.slopes, work=work)
+        return out
 
 
 @kernel
@@ -171,14 +176,14 @@ def _add_outer_products(
     part: int,
     parts: int,
     scratch: ndarray,
-    sums: ndarray,
+    totals: ndarray,
     weights: ndarray,
     relations: ndarray,
     order: ndarray,
     starts: ndarray,
     magnitudes: ndarray,
 ) -> None:
-    dim, width = sums.shape[1], magnitudes.shape[1]
+    dim, width = totals.shape[1], magnitudes.shape[1]
     weighted = at(scratch, 0)
     for block in range(len(starts) - 1):
         first, count = starts[block], starts[block + 1] - starts[block]
@@ -192,7 +197,7 @@ def _add_outer_products(
             for j in range(i // LANES * LANES, dim, LANES):
                 rows = block_product(at(a, i), 1, width, at(weighted, j * _BLOCK), LANES, count)
                 for k in range(min(ROWS, dim - i)):
-                    add_within(at(sums, (relation * dim + i + k) * dim), j, dim, rows[k])
+                    add_within(at(totals, (relation * dim + i + k) * dim), j, dim, rows[k])
 
 
 @kernel
@@ -201,26 +206,24 @@ def _scatter(
     parts: int,
     _: ndarray,
     out: ndarray,
-    clear: bool,
     targets: ndarray,
-    first: int,
     weights: ndarray,
     order: ndarray,
     slopes: ndarray,
 ) -> None:
-    """Sum the weighted slopes into the rows `targets[0, first:]`, and subtract them from `targets[1, first:]`."""
+    """Sum the weighted slopes into the rows `targets[0]`, and subtract them from `targets[1]`."""
     dim, width = out.shape[1], slopes.shape[1]
     low, high = len(out) * part // parts, len(out) * (part + 1) // parts
     own = at(out, low * dim)
-    for j in range((high - low) * dim if clear else 0):
+    for j in range((high - low) * dim):
         own[j] = 0
     for i in range(len(order)):
         weight = weights[order[i]]
         for side in range(len(targets)):
-            ahead = targets[side, first + min(i + _AHEAD, len(order) - 1)]
+            ahead = targets[side, min(i + _AHEAD, len(order) - 1)]
             prefetch(at(out, (ahead if low <= ahead < high else low) * dim), dim)
-            if weight != 0 and low <= targets[side, first + i] < high:
-                row, factor = at(out, targets[side, first + i] * dim), splat(-weight if side else weight)
+            if weight != 0 and low <= targets[side, i] < high:
+                row, factor = at(out, targets[side, i] * dim), splat(-weight if side else weight)
                 for j in range(0, dim, LANES):
                     add_within(row, j, dim, factor * load(at(slopes, i * width), j))
 

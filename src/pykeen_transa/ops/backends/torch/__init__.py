@@ -1,0 +1,1 @@
+"""Full matrices in tiles of torch operations, for any device and dtype."""
