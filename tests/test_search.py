@@ -13,7 +13,6 @@ from pykeen.hpo import hpo_pipeline
 from pykeen_transa import TransAEvaluator, top_k
 from pykeen_transa.core.bounds import eigen_bounds
 from pykeen_transa.core.formula import distance
-from pykeen_transa.ops.backends.numba import search as search_kernel
 
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
 
@@ -52,7 +51,7 @@ def test_ranks_equal_the_stock_evaluators(backend, kind, inverse):
 
 
 @pytest.mark.parametrize("backend", ["kernels"], indirect=True)
-@pytest.mark.parametrize(("dim", "entities"), [(1, 50), (2, 2), (70, 2 * search_kernel._CHUNK // 70 + 5)])
+@pytest.mark.parametrize(("dim", "entities"), [(1, 50), (2, 2), (70, 1100)])
 def test_odd_sizes(backend, dim, entities):
     graph, model = make("indefinite", dim=dim, entities=entities, power_norm=True)
     assert_same_ranks(model, graph.mapped_triples[::40], additional_filter_triples=[graph.mapped_triples])
@@ -155,7 +154,9 @@ def test_bounds_hold_in_float32(dim, density, ones, seed):
     torch.manual_seed(seed)
     noise = torch.rand(1, dim, dim) * (torch.rand(dim, dim) < density)
     matrices, a = torch.ones(1, dim, dim) if ones else noise + noise.mT, torch.randn(500, dim).abs()
-    (v,), (c,) = eigen_bounds(matrices)
+    pairs = min(seed % 3, dim // 2)
+    (v,), (c,), (pair_weights,) = eigen_bounds(matrices, pairs)
+    mirrored = (a[:, :pairs] * a[:, pairs : 2 * pairs]) @ pair_weights
     f, p, n = distance(a, matrices), (a @ v).square(), a.square().sum(dim=1)
-    assert (c[0] * p + c[1] * n <= f).all()
-    assert (f <= c[2] * p + c[3] * n).all()
+    assert (mirrored + c[0] * p + c[1] * n <= f).all()
+    assert (f <= mirrored + c[2] * p + c[3] * n).all()

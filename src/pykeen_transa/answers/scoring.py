@@ -7,11 +7,9 @@ mean of the two, whichever of its parts was asked for.
 import torch
 from torch import Tensor
 
-from ..core.known import KnownAnswers
 from ..graph.labels import is_seen
-from ..ops.search import best_of_all
 from ..plugin.model import TransA
-from ..plugin.queries import TopK, top_k
+from ..plugin.queries import QueryEngine, TopK, top_k
 
 
 def directions(model: TransA, triples: Tensor) -> list[Tensor]:
@@ -58,6 +56,4 @@ def best_answers(model: TransA, queries: Tensor, target: str, k: int, known: Ten
                 scores.append(model.score_h(form[:, 1:], heads=chosen))
         return torch.stack(scores).mean(dim=0)
 
-    answers = KnownAnswers.find(queries[:, given], known.to(model.device)[:, [*given, column]], ids)
-    positions, scores = best_of_all(score, answers, len(ids), k)
-    return TopK(torch.where(positions < 0, -1, ids[positions]), scores)
+    return QueryEngine(model, known).ask(queries, target, candidates).best_by(score, k)

@@ -19,7 +19,7 @@ from .model import TransA
 class TransAEvaluator(RankBasedEvaluator):
     """Gives the stock evaluator's results, but scores only the candidates that bounds leave undecided.
 
-    It takes the same options, and ``filtered=False`` gives raw ranks. Any other model or device goes to the stock
+    It takes the same options, and ``filtered=False`` gives raw ranks. Any other model goes to the stock
     evaluator, as do subclasses of TransA and ``predict_with_sigmoid``, whose scores the bounds may not fit.
     """
 
@@ -32,16 +32,16 @@ class TransAEvaluator(RankBasedEvaluator):
         if type(model) is not TransA or triples is None or not self._suits(model, options):
             return super().evaluate(**options)
 
-        model.eval()
+        model.to(options["device"] or model.device).eval()
         self.clear()
-        known = self._known_triples(triples, options["additional_filter_triples"])
+        engine = queries.QueryEngine(model, self._known_triples(triples, options["additional_filter_triples"]))
         candidates = _ids(options["restrict_entities_to"])
         self.num_entities = model.num_entities if candidates is None else len(candidates)
         bar = {"desc": "Evaluating", "total": len(triples) * len(options["targets"]), "unit": "query"}
         bar |= dict(options["tqdm_kwargs"] or {}) | ({} if options["use_tqdm"] else {"disable": True})
         with tqdm(**bar) as progress:
             for target in options["targets"]:
-                both = queries.rank(model, triples, target, known, candidates, progress.update)
+                both = engine.ask(triples, target, candidates).ranks(progress.update)
                 ranks = both.filtered if self.filtered else both.raw
                 for rank_type, values in ranks.items():
                     self.ranks[target, rank_type].append(values.cpu().numpy())
@@ -49,17 +49,16 @@ class TransAEvaluator(RankBasedEvaluator):
         return self.finalize()
 
     def _suits(self, model: TransA, options: dict[str, Any]) -> bool:
-        on_cpu = model.device.type == torch.device(options["device"] or "cpu").type == "cpu"
         plain = not model.predict_with_sigmoid and self.mode is None
-        # The stock evaluator fails on raw ranks, so those are ours on any device.
-        return (on_cpu or not self.filtered) and plain and set(options["targets"]) <= {"head", "tail"}
+        return plain and set(options["targets"]) <= {"head", "tail"}
 
     def _known_triples(self, triples: Tensor, additional: Tensor | list[Tensor] | None) -> Tensor | None:
         if not self.filtered:
             return None
         if additional is None:
             return prepare_filter_triples(triples)  # For its warning. Given more, it spends seconds on duplicates.
-        return additional if isinstance(additional, Tensor) else torch.cat([triples[:0], *additional])
+        parts = [additional] if isinstance(additional, Tensor) else additional
+        return torch.cat([triples, *(part.to(triples) for part in parts)])
 
 
 def _ids(ids: Collection[int] | Tensor | None) -> Tensor | None:

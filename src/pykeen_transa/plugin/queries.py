@@ -1,15 +1,21 @@
-"""Ranks and top-k for many head or tail queries at once. Ids are the triples factory's, as in `predict_*`."""
+"""The query engine: ranks and top-k for many queries at once. Ids are the triples factory's, as in `predict_*`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from pykeen.evaluation.ranks import Ranks
 from torch import Tensor
 
-from ..core.known import KnownAnswers
-from ..ops.search import Search
+from ..core.inverses import row_of
+from ..core.known import KnownAnswers, LeftOut
+from ..core.search import Direction, Search, Space
+from ..core.terms import Terms
+from ..ops import search as ops
 from .model import TransA
+
+_TARGETS = ("head", "relation", "tail")
 
 
 class TopK(NamedTuple):
@@ -21,6 +27,14 @@ class TopK(NamedTuple):
     scores: Tensor
 
 
+class Answers(NamedTuple):
+    """Like `TopK`, with the terms in the scores, and with the model's own f, which is NaN where there is no answer."""
+
+    ids: Tensor
+    scores: Tensor
+    distances: Tensor
+
+
 class RawAndFiltered(NamedTuple):
     """The ranks of the same triples among all candidates, and among those that are not known answers."""
 
@@ -28,7 +42,169 @@ class RawAndFiltered(NamedTuple):
     filtered: Ranks
 
 
-@torch.no_grad()
+class QueryEngine:
+    """Answers queries on a model that no longer changes. It alone decides which answers are left out.
+
+    Those are the known triples, all that is not among a query's candidates, and for an irreflexive relation the query's
+    own entity, which comes last in ranks.
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        model: TransA,
+        known: Tensor | None = None,
+        irreflexive: Tensor | None = None,
+        both_directions: bool = False,
+    ) -> None:
+        """Set up the engine.
+
+        :param model: The trained model.
+        :param known: The (m, 3) triples to leave out.
+        :param irreflexive: Which relations have no self-loops; by default, the model says.
+        :param both_directions: Whether a model with inverse triples scores each triple by the mean of the triple and
+            its inverse. That takes every score, so it is slower.
+        """
+        if not isinstance(model, TransA):
+            raise TypeError(f"This needs a TransA, but got a {type(model).__name__}")
+        self._space = _space_of(model)
+        self._device = self._space.entities.device
+        self._entities, self._relations = len(self._space.entities), model.num_real_relations
+        self._inverses, self._both_directions = model.use_inverse_triples, both_directions
+
+        if irreflexive is None and model.irreflexive_rows is not None:
+            relations = torch.arange(self._relations, device=self._device)
+            irreflexive = model.irreflexive_rows[row_of(relations) if self._inverses else relations]
+        if irreflexive is None:
+            irreflexive = torch.zeros(self._relations, dtype=torch.bool)
+        self._irreflexive = irreflexive.to(self._device)
+
+        self._known = self._triples(torch.empty(0, 3) if known is None else known, "known")
+        for column in range(3):
+            self._check_ids(self._known[:, column], column)
+        self._indexes: dict[int, KnownAnswers] = {}
+
+    def ask(
+        self, triples: Tensor, target: str, candidates: Tensor | None = None, terms: Terms | None = None
+    ) -> "Queries":
+        """Pose queries.
+
+        :param triples: The (n, 3) queries. Only `Queries.ranks` reads their target column, as the true answers.
+        :param target: ``"head"``, ``"relation"`` or ``"tail"``.
+        :param candidates: The ids to choose from; all by default.
+        :param terms: What to add to the model's score, by entity id.
+        """
+        if target not in _TARGETS:
+            raise ValueError(f"target must be 'head', 'relation' or 'tail', but got {target!r}")
+        column, triples = _TARGETS.index(target), self._triples(triples, "triples")
+        for given in {0, 1, 2} - {column}:
+            self._check_ids(triples[:, given], given)
+        if column not in self._indexes:
+            self._indexes[column] = KnownAnswers(self._known, column, self._entities, self._relations)
+        if terms is not None:
+            terms.check(len(triples), self._entities)
+
+        index, table = self._indexes[column], self._space.entities
+        known, loops = index.of(triples), self._loops(triples, column)
+        ids = positions = torch.arange(self._count(column), device=self._device)
+        if candidates is not None:
+            ids = candidates.to(triples).unique()
+            self._check_ids(ids, column)
+            positions = torch.full_like(positions, -1).index_put_((ids,), torch.arange(len(ids), device=self._device))
+            known, loops = known.renumbered(positions), positions[loops].where(loops >= 0, -1)
+        left_out = LeftOut(len(ids), known, loops)
+
+        search = None
+        if target != "relation":
+            if candidates is not None:
+                table, terms = table[ids], None if terms is None else terms.among(ids, positions)
+            directions = self._directions(triples[:, 1], target)
+            search = Search(self._space, triples[:, 2 - column], directions, table, left_out, terms)
+        return Queries(ids, left_out, search, triples[:, column], index.contain(triples))
+
+    def _directions(self, relations: Tensor, target: str) -> tuple[Direction, ...]:
+        heads = target == "head"
+        if not self._inverses:
+            return (Direction(relations, -1 if heads else 1),)
+        # With inverse triples, PyKEEN asks for heads as the tails of the inverse relation.
+        forward = Direction(row_of(relations, inverse=heads), 1)
+        backward = Direction(row_of(relations, inverse=not heads), -1)
+        return (forward, backward) if self._both_directions else (forward,)
+
+    def _loops(self, triples: Tensor, column: int) -> Tensor:
+        """Return the entity that would close each query's forbidden self-loop, or -1."""
+        if column == 1:
+            return torch.full_like(triples[:, 1], -1)
+        return triples[:, 2 - column].where(self._irreflexive[triples[:, 1]], -1)
+
+    def _triples(self, triples: Tensor, name: str) -> Tensor:
+        if triples.ndim != 2 or triples.shape[1] != 3:
+            raise ValueError(f"{name} must have the shape (n, 3), but got {tuple(triples.shape)}")
+        return triples.to(self._device, torch.long)
+
+    def _count(self, column: int) -> int:
+        return self._relations if column == 1 else self._entities
+
+    def _check_ids(self, ids: Tensor, column: int) -> None:
+        limit, kind = self._count(column), "relation" if column == 1 else "entity"
+        if len(outside := ids[(ids < 0) | (ids >= limit)]):
+            raise IndexError(f"The model has no {kind} {int(outside[0])}: its ids go from 0 to {limit - 1}")
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Queries that `QueryEngine.ask` has posed. Those for a relation have only `best_by`."""
+
+    #: The ascending ids to choose from.
+    candidate_ids: Tensor
+    _left_out: LeftOut
+    _entity_search: Search | None
+    _truths: Tensor
+    _truth_is_known: Tensor
+
+    @torch.no_grad()
+    def best(self, k: int) -> Answers:
+        """Find each query's k best answers. Of two that tie, the lower id comes first."""
+        positions, scores, distances = ops.best(self._search, _checked(k))
+        return Answers(self._ids(positions), scores, distances)
+
+    @torch.no_grad()
+    def best_by(self, score: Callable[[Tensor], Tensor], k: int) -> TopK:
+        """Do the same by another score: a function from some queries' numbers to their scores for all candidates."""
+        positions, scores = ops.best_by(score, self._left_out, _checked(k))
+        return TopK(self._ids(positions), scores)
+
+    @torch.no_grad()
+    def scores(self) -> Tensor:
+        """Return the (queries, candidates) scores, with -inf for the answers that are left out."""
+        return ops.all_scores(self._search)
+
+    @torch.no_grad()
+    def ranks(self, progress: ops.Progress | None = None) -> RawAndFiltered:
+        """Rank the true answers by PyKEEN's tie rules. Filtering leaves each query's own true answer in."""
+        if len(absent := self._truths[~torch.isin(self._truths, self.candidate_ids)]):
+            raise IndexError(f"The true answer {int(absent[0])} is not among the candidates")
+        truths = torch.searchsorted(self.candidate_ids, self._truths.contiguous())
+        unknown, known = ops.count_better(self._search, truths, progress).unbind(dim=1)
+
+        both = unknown + known
+        options = torch.full_like(truths, len(self.candidate_ids))
+        put_back = self._truth_is_known.long()
+        return RawAndFiltered(
+            raw=_ranks(both[:, 0], both[:, 1], options),
+            filtered=_ranks(unknown[:, 0], unknown[:, 1] + put_back, options - self._left_out.known.lengths + put_back),
+        )
+
+    @property
+    def _search(self) -> Search:
+        if self._entity_search is None:
+            raise ValueError("Queries for a relation need a score of their own: use best_by")
+        return self._entity_search
+
+    def _ids(self, positions: Tensor) -> Tensor:
+        return self.candidate_ids[positions].where(positions >= 0, -1)
+
+
 def top_k(
     model: TransA,
     pairs: Tensor,
@@ -38,7 +214,7 @@ def top_k(
     known: Tensor | None = None,
     candidates: Tensor | None = None,
 ) -> TopK:
-    """Find each query's k best answers, exactly.
+    """Find each query's k best answers, exactly. With ``irreflexive=True``, a forbidden self-loop is no answer.
 
     :param model: The trained model.
     :param pairs: The (queries, 2) ids: (head, relation) to find tails, (relation, tail) to find heads.
@@ -47,74 +223,47 @@ def top_k(
     :param known: The (n, 3) triples to leave out, such as ``training.mapped_triples``.
     :param candidates: The entity ids to choose from; all by default.
     """
-    if k < 1:
-        raise ValueError(f"k must be at least 1, but got {k}")
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"pairs must have the shape (queries, 2), but got {tuple(pairs.shape)}")
-    anchors, relations = (pairs if target == "tail" else pairs.flip(1)).to(model.device).unbind(dim=1)
-    search, ids = _search(model, anchors, relations, target, known, candidates)
-    positions, scores = search.best(k)
-    return TopK(torch.where(positions < 0, -1, ids[positions]), scores)
+    if target not in ("head", "tail"):
+        raise ValueError(f"target must be 'head' or 'tail', but got {target!r}")
+    triples = torch.nn.functional.pad(pairs, (0, 1) if target == "tail" else (1, 0))
+    answers = QueryEngine(model, known).ask(triples, target, candidates).best(k)
+    return TopK(answers.ids, answers.scores)
 
 
-@torch.no_grad()
 def rank(
-    model: TransA,
-    triples: Tensor,
-    target: str,
-    known: Tensor | None = None,
-    candidates: Tensor | None = None,
-    progress: Callable[[int], object] = int,
+    model: TransA, triples: Tensor, target: str, known: Tensor | None = None, candidates: Tensor | None = None
 ) -> RawAndFiltered:
-    """Rank the triples' heads or tails by PyKEEN's tie rules. The triples themselves count as known, as there.
-
-    Each true answer must be among the `candidates`.
-    """
-    triples = triples.to(model.device)
+    """Rank the triples' heads or tails. The triples themselves count as known, as in PyKEEN."""
     known = triples if known is None else torch.cat([known.to(triples), triples])
-    anchors, relations, truths = (triples if target == "tail" else triples.flip(1)).unbind(dim=1)
-    search, ids = _search(model, anchors, relations, target, known, candidates)
-    counts = search.count_better(torch.searchsorted(ids, truths.contiguous()), progress)
-    options = torch.full_like(truths, len(ids))
-    # Filtering leaves the true answer in, though it is known.
-    others_known = search.known.stops - search.known.starts - 1
-    return RawAndFiltered(
-        raw=_ranks(counts[..., 0].sum(dim=1), counts[..., 1].sum(dim=1), options),
-        filtered=_ranks(counts[:, 0, 0], counts[:, 0, 1] + 1, options - others_known),
+    return QueryEngine(model, known).ask(triples, target, candidates).ranks()
+
+
+def _space_of(model: TransA) -> Space:
+    # Dropout and the like must be off, as in PyKEEN's `predict_*`.
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        entities, translations = model.entity_representations[0](None), model.relation_representations[0](None)
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    return Space(
+        entities=entities.detach().contiguous(),
+        translations=translations.detach(),
+        weights=model.metric_weights,
+        mirrors=model.metric_rule.mirrors,
+        power_norm=model.interaction.power_norm,
     )
+
+
+def _checked(k: int) -> int:
+    if k < 1:
+        raise ValueError(f"k must be at least 1, but got {k}")
+    return k
 
 
 def _ranks(above: Tensor, at_least: Tensor, options: Tensor) -> Ranks:
     realistic = (above + 1 + at_least).float() * 0.5
     return Ranks(optimistic=above + 1, realistic=realistic, pessimistic=at_least, number_of_options=options)
-
-
-def _search(
-    model: TransA, anchors: Tensor, relations: Tensor, target: str, known: Tensor | None, candidates: Tensor | None
-) -> tuple[Search, Tensor]:
-    """Return the search and its candidates' ascending ids."""
-    if not isinstance(model, TransA):
-        raise TypeError(f"This needs a TransA, but got a {type(model).__name__}")
-    if target not in ("head", "tail"):
-        raise ValueError(f"target must be 'head' or 'tail', but got {target!r}")
-    entities, device = model.entity_vectors.detach(), anchors.device
-    anchors, relations = anchors.long(), relations.long()
-    known = anchors.new_empty(0, 3) if known is None else known.to(anchors)
-    ids = torch.arange(len(entities), device=device) if candidates is None else candidates.to(anchors).unique()
-    for kind, limit, columns in (
-        ("entity", len(entities), (anchors, ids, known[:, ::2])),
-        ("relation", model.num_real_relations, (relations, known[:, 1])),
-    ):
-        for column in columns:
-            if len(outside := column[(column < 0) | (column >= limit)]):
-                raise IndexError(f"The model has no {kind} {int(outside[0])}: its ids go from 0 to {limit - 1}")
-
-    facts = known if target == "tail" else known.flip(1)
-    known_answers = KnownAnswers.find(torch.stack([anchors, relations], dim=1), facts, ids)
-
-    # With inverse triples, PyKEEN asks for heads as the tails of the inverse relation.
-    rows = 2 * relations + (target == "head") if model.use_inverse_triples else relations
-    sign = 1 if target == "tail" or model.use_inverse_triples else -1
-    queries = entities[anchors] + sign * model.relation_vectors[rows]
-    table = entities if candidates is None else entities[ids]
-    return Search(queries, rows, model.metric_matrices, table, known_answers, model.interaction.power_norm), ids

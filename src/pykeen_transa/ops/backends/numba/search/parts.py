@@ -1,0 +1,98 @@
+"""What the parts of the sweep are built with."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+from numba.extending import overload
+from numpy import ndarray
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..memory import empty
+from ..simd import LANES, ROWS, round_up
+
+#: Nothing here allocates, and threads would fight over the reference counts of the arrays that they share.
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+#: Floats of candidates that stay in cache while a thread's queries pass over them, and the most candidates.
+_CHUNK_FLOATS, _MAX_CHUNK = 2**16, 512
+
+
+def step(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only the sweep calls."""
+    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True} | options)
+
+
+def by_type(declaration: Callable[..., Any]) -> Any:
+    """Declare a function whose body is the method of the same name of its first argument, a named tuple."""
+
+    def choose(part: Any, *_: Any) -> Any:
+        return getattr(part.instance_class, declaration.__name__)
+
+    choose.__wrapped__ = declaration  # type: ignore[attr-defined]
+    overload(declaration, strict=False, jit_options=_OPTIONS)(choose)
+    return declaration
+
+
+def array(values: Tensor, dtype: torch.dtype = torch.float32) -> ndarray:
+    """Return a contiguous array. One dtype for each field means one compiled kernel."""
+    return values.to(dtype).contiguous().numpy()
+
+
+def spare_rows(values: Tensor) -> Tensor:
+    """Append rows of zeros, so that a block of ROWS rows may start at any row."""
+    return pad(values, (0, 0) * (values.ndim - 1) + (0, ROWS))
+
+
+class Scratch(NamedTuple):
+    """One thread's buffers. A tile is 16 candidates, transposed so that each lane of a vector follows one of them."""
+
+    #: (tiles, d rounded up, LANES): the chunk of candidates at hand.
+    tiles: ndarray
+    #: As many floats, for a form's own use.
+    spare: ndarray
+    #: (relations, chunk): for a form's own use.
+    norms: ndarray
+    #: (ROWS, chunk): the bounds on a block of queries' distances.
+    low: ndarray
+    high: ndarray
+    #: (chunk,): one query's prior plus bonus, and the bounds on its scores.
+    offsets: ndarray
+    floor: ndarray
+    ceiling: ndarray
+    #: (queries, LANES) and (queries,): undecided candidates wait here until they fill a tile.
+    waiting: ndarray
+    lengths: ndarray
+    #: (LANES,): their exact distances.
+    distances: ndarray
+
+    @classmethod
+    def of(cls, queries: int, dim: int) -> "Scratch":
+        """Make room for this many queries at a time."""
+        depth = round_up(dim, LANES)
+        tiles = max(2, min(_MAX_CHUNK, _CHUNK_FLOATS // depth) // LANES)
+        chunk = tiles * LANES
+        return cls(
+            tiles=empty(tiles, depth, LANES).numpy(),
+            spare=empty(tiles, depth, LANES).numpy(),
+            norms=empty(queries + ROWS, chunk).numpy(),
+            low=empty(ROWS, chunk).numpy(),
+            high=empty(ROWS, chunk).numpy(),
+            offsets=empty(chunk).numpy(),
+            floor=empty(chunk).numpy(),
+            ceiling=empty(chunk).numpy(),
+            waiting=np.empty((queries, LANES), np.int64),
+            lengths=np.zeros(queries, np.int64),
+            distances=np.empty(LANES, np.float64),
+        )
+
+
+class Window(NamedTuple):
+    """A thread's queries `first` to `stop`, and the chunk of `width` candidates from `start`."""
+
+    first: int
+    stop: int
+    start: int
+    width: int

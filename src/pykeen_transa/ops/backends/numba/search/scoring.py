@@ -1,0 +1,131 @@
+"""From distances to scores: the root, the optional terms, and the answers that are left out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+from .....core.ragged import IdLists
+from .....core.search import Search
+from .....core.terms import Bonus, Terms
+from ..simd import LANES, Pointer, absolute, at, load, load_within, multiply_add, splat, square_root, store
+from .parts import Scratch, Window, array, step
+from .vectors import maximum
+
+#: Room for the rounding of a bound's few float32 operations.
+_SLACK = 4 * float(np.finfo(np.float32).eps)
+
+
+class Lists(NamedTuple):
+    """`IdLists` as arrays."""
+
+    starts: ndarray
+    stops: ndarray
+    ids: ndarray
+
+    @classmethod
+    def of(cls, lists: IdLists) -> "Lists":
+        return cls(array(lists.starts, torch.long), array(lists.stops, torch.long), array(lists.ids, torch.long))
+
+
+class Scoring(NamedTuple):
+    """A search's `Terms` and `LeftOut` as arrays. Without terms, the scale is 1 and the prior has no rows."""
+
+    power_norm: bool
+    scale: ndarray
+    prior: ndarray
+    prior_rows: ndarray
+    bonus: Lists
+    bonus_values: ndarray
+    known: Lists
+    loops: ndarray
+
+    @classmethod
+    def of(cls, search: Search) -> "Scoring":
+        zeros = torch.zeros_like(search.anchors)
+        terms = search.terms or Terms(torch.ones(len(search)), torch.empty(0, 0), zeros)
+        bonus = terms.bonus or Bonus(zeros, zeros, zeros[:0], torch.empty(0))
+        return cls(
+            power_norm=search.space.power_norm,
+            scale=array(terms.scale),
+            prior=array(terms.prior),
+            prior_rows=array(terms.prior_rows, torch.long),
+            bonus=Lists.of(bonus),
+            bonus_values=array(bonus.values),
+            known=Lists.of(search.left_out.known),
+            loops=array(search.left_out.loops, torch.long),
+        )
+
+
+@step
+def first_from(lists: Lists, query: int, position: int) -> int:
+    """Return the place of the first id in a query's list that is at least `position`."""
+    low, high = lists.starts[query], lists.stops[query]
+    while low < high:
+        middle = (low + high) >> 1
+        if lists.ids[middle] < position:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@step
+def find(lists: Lists, query: int, position: int) -> int:
+    """Return the place of `position` in a query's list, or -1."""
+    place = first_from(lists, query, position)
+    return place if place < lists.stops[query] and lists.ids[place] == position else -1
+
+
+@step
+def within(lists: Lists, query: int, window: Window) -> tuple[int, int]:
+    """Return the range of places whose ids, in a query's list, lie in the window's chunk."""
+    return first_from(lists, query, window.start), first_from(lists, query, window.start + window.width)
+
+
+@step
+def exact_score(scoring: Scoring, query: int, position: int, size: float) -> float:
+    """Return a pair's score, given the `size` of the model's: the distance or its root."""
+    if position == scoring.loops[query]:
+        return -np.inf
+    if not len(scoring.prior):
+        return -size
+    offset = scoring.prior[scoring.prior_rows[query], position]
+    place = find(scoring.bonus, query, position)
+    if place >= 0:
+        offset += scoring.bonus_values[place]
+    return -size * scoring.scale[query] + offset
+
+
+@step
+def gather_offsets(scoring: Scoring, scratch: Scratch, window: Window, query: int) -> None:
+    """Add up a query's prior and bonus for the chunk."""
+    if not len(scoring.prior):
+        return
+    prior = at(scoring.prior, scoring.prior_rows[query] * scoring.prior.shape[1] + window.start)
+    for column in range(0, window.width, LANES):
+        store(at(scratch.offsets, 0), column, load_within(prior, column, window.width))
+    begin, end = within(scoring.bonus, query, window)
+    for place in range(begin, end):
+        scratch.offsets[scoring.bonus.ids[place] - window.start] += scoring.bonus_values[place]
+
+
+@step
+def bound_scores(
+    scoring: Scoring, scratch: Scratch, window: Window, query: int, row: int, side: int, out: Pointer
+) -> None:
+    """Turn the bounds in a block's `row` into a query's highest possible scores, or with `side` -1 its lowest."""
+    scale = scoring.scale[query]
+    distances = at(scratch.low if scale * side > 0 else scratch.high, row * scratch.low.shape[1])
+    factor, slack = splat(side * _SLACK * abs(scale) - scale), splat(side * _SLACK)
+    offsets, root, has_offsets = at(scratch.offsets, 0), not scoring.power_norm, len(scoring.prior) > 0
+    for column in range(0, window.width, LANES):
+        sizes = maximum(load(distances, column), splat(0))
+        scores = factor * (square_root(sizes) if root else sizes)
+        if has_offsets:
+            offset = load(offsets, column)
+            scores = scores + multiply_add(slack, absolute(offset), offset)
+        store(out, column, scores)
+    if 0 <= scoring.loops[query] - window.start < window.width:
+        out[scoring.loops[query] - window.start] = -np.inf

@@ -1,0 +1,138 @@
+"""The search in torch, which holds a few queries' scores for all candidates. It filters and counts on their device."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ...core.known import LeftOut
+from ...core.search import Best, Search, widen
+from .distances import Estimate, estimate, exact_distances
+
+#: Scores held at a time.
+_CPU_SCORES, _DEVICE_SCORES = 2**20, 2**25
+#: But never fewer queries than this, as each batch reads all candidates from memory.
+_MIN_QUERIES = 4
+
+
+def batch_size(left_out: LeftOut) -> int:
+    """Return how many queries to score at a time."""
+    scores = _CPU_SCORES if left_out.loops.is_cpu else _DEVICE_SCORES
+    return max(_MIN_QUERIES, scores // max(1, left_out.candidates))
+
+
+class _Scores:
+    """Every pair's score lies between `floor` and `ceiling`. Those that are `last` have -inf."""
+
+    def __init__(self, search: Search, distances: Estimate, last: Tensor) -> None:
+        self._search, self._distances, self._last = search, distances, last
+        self._offsets = None if search.terms is None else search.terms.offsets()
+        every = slice(None), slice(None)
+        self.floor = self.ceiling = self._score(distances.low, every)
+        if not distances.exact:
+            self.floor = self._score(distances.high, every)
+            if search.terms is not None:  # A negative scale turns the bounds around.
+                self.floor, self.ceiling = self.floor.minimum(self.ceiling), self.floor.maximum(self.ceiling)
+
+    def exact(self, queries: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the scores and distances of some pairs."""
+        if self._distances.exact:
+            distances = self._distances.low[queries, positions]
+        else:
+            distances = exact_distances(self._search, queries, positions)
+        return self._score(distances, (queries, positions)), distances
+
+    def _score(self, distances: Tensor, pairs: tuple[Tensor, Tensor] | tuple[slice, slice]) -> Tensor:
+        scores = -distances if self._search.space.power_norm else distances.sqrt().neg_()
+        if self._search.terms is not None and self._offsets is not None:
+            scales = self._search.terms.scale[:, None].expand_as(self._offsets)
+            scores = widen(scores).mul_(scales[pairs]).add_(self._offsets[pairs])
+        return scores.masked_fill_(self._last[pairs], -torch.inf)
+
+
+class Counter:
+    """Does `count_better` for batches of one search."""
+
+    def __init__(self, search: Search) -> None:
+        # A matrix product rounds by position, so equal candidates tie only if they are scored as one.
+        self._distinct = None if search.space.diagonal else search.candidates.unique(dim=0, return_inverse=True)
+
+    def __call__(self, search: Search, truths: Tensor) -> Tensor:
+        scores = _Scores(search, self._estimate(search), search.left_out.loop_mask())
+        true_scores = scores.exact(torch.arange(len(truths), device=truths.device), truths)[0][:, None]
+        above = scores.floor > true_scores
+        at_least = scores.ceiling >= true_scores
+
+        undecided = at_least & ~above & (scores.floor < scores.ceiling)
+        queries, positions = undecided.nonzero().unbind(dim=1)
+        exact, _ = scores.exact(queries, positions)
+        above[queries, positions] = exact > true_scores[queries, 0]
+        at_least[queries, positions] = exact >= true_scores[queries, 0]
+
+        known = search.left_out.known.mask(len(search.candidates))
+        counts = [(better & among).sum(dim=1) for among in (~known, known) for better in (above, at_least)]
+        return torch.stack(counts, dim=1).view(-1, 2, 2)
+
+    def _estimate(self, search: Search) -> Estimate:
+        if self._distinct is None:
+            return estimate(search)
+        distinct, places = self._distinct
+        distances = estimate(replace(search, candidates=distinct))
+        low = distances.low[:, places]
+        return Estimate(low, low if distances.exact else distances.high[:, places])
+
+
+def best(search: Search, k: int) -> Best:
+    """Do `best` for one batch."""
+    scores = _Scores(search, estimate(search), search.left_out.mask())
+    queries, positions = _contenders(scores.floor, scores.ceiling, k)
+    exact, distances = scores.exact(queries, positions)
+    chosen = _first_k(queries, exact, len(search), k)
+    return Best(_pick(positions, chosen, -1), _pick(exact, chosen, -torch.inf), _pick(distances, chosen, torch.nan))
+
+
+def best_by(score: Callable[[Tensor], Tensor], left_out: LeftOut, k: int) -> tuple[Tensor, Tensor]:
+    """Return the positions and scores of the k best, by a function from some queries' numbers to all their scores."""
+    k = min(k, left_out.candidates)
+    all_positions, best_scores = [], []
+    for batch in torch.arange(len(left_out.loops), device=left_out.loops.device).split(batch_size(left_out)):
+        scores = score(batch).masked_fill(left_out[batch].mask(), -torch.inf)
+        queries, positions = _contenders(scores, scores, k)
+        scores = scores[queries, positions]
+        chosen = _first_k(queries, scores, len(batch), k)
+        all_positions.append(_pick(positions, chosen, -1))
+        best_scores.append(_pick(scores, chosen, -torch.inf))
+    return torch.cat(all_positions), torch.cat(best_scores)
+
+
+def all_scores(search: Search) -> Tensor:
+    """Return the (queries, candidates) scores, with -inf for those that are left out."""
+    result = search.candidates.new_empty(len(search), len(search.candidates))
+    for queries in torch.arange(len(search), device=result.device).split(batch_size(search.left_out)):
+        batch = search[queries]
+        low = estimate(batch).low
+        result[queries] = _Scores(batch, Estimate(low, low), batch.left_out.mask()).floor.to(result.dtype)
+    return result
+
+
+def _contenders(floor: Tensor, ceiling: Tensor, k: int) -> tuple[Tensor, ...]:
+    """Return the queries and positions of the pairs that may be among a query's k best."""
+    if not k:
+        return ceiling.nonzero(as_tuple=True)
+    assured = floor.topk(k, dim=1).values[:, -1:].clamp_min(torch.finfo(floor.dtype).min)
+    return (ceiling >= assured).nonzero(as_tuple=True)
+
+
+def _first_k(queries: Tensor, scores: Tensor, count: int, k: int) -> Tensor:
+    """Return the (count, k) numbers of each query's best pairs, or -1. The pairs are sorted by query."""
+    order = scores.argsort(descending=True, stable=True)
+    order = order[queries[order].argsort(stable=True)]
+    edges = torch.searchsorted(queries.contiguous(), torch.arange(count + 1, device=queries.device))
+    places = edges[:-1, None] + torch.arange(k, device=queries.device)
+    return _pick(order, places.where(places < edges[1:, None], -1), -1)
+
+
+def _pick(values: Tensor, chosen: Tensor, missing: float) -> Tensor:
+    """Return `values[chosen]`, where -1 chooses `missing`."""
+    return torch.cat([values, values.new_full((1,), missing)])[chosen]

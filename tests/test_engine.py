@@ -1,0 +1,188 @@
+"""The query engine, against a loop over the formula in float64."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_close, random_graph
+
+from pykeen_transa import TransA, top_k
+from pykeen_transa.ops.backends.numba import search as kernels
+from pykeen_transa.ops.search import Bonus, Terms
+from pykeen_transa.plugin.queries import QueryEngine, rank
+
+ENTITIES = 700
+
+
+def make(form="diagonal", inverse=False, dim=21, twins=False, **options):
+    graph = random_graph(4000, ENTITIES, 9, inverse)
+    model = TransA(triples_factory=graph, embedding_dim=dim, metric_form=form, random_seed=1, **options).eval()
+    noise = torch.rand_like(model.metric_weights)
+    model.metric_weights.copy_(noise if form == "diagonal" else noise + noise.mT)
+    if twins:
+        # 20 crowds, far from the origin, whose members are equal or differ in the last bit of one coordinate.
+        vectors = (model.entity_vectors.data[:20] + 3).repeat(ENTITIES // 20, 1)
+        rows, columns = torch.arange(ENTITIES // 2), torch.randint(dim, (ENTITIES // 2,))
+        vectors[rows, columns] = vectors[rows, columns].nextafter(torch.tensor(9.0))
+        model.entity_vectors.data.copy_(vectors)
+    return model, graph.mapped_triples
+
+
+def random_terms(queries):
+    """Scales of both signs and 0, priors with ties, and bonus lists that some queries share."""
+    listed = torch.rand(5, ENTITIES) < torch.tensor([0, 0.002, 0.02, 0.2, 1])[:, None]
+    edges = torch.nn.functional.pad(listed.sum(dim=1).cumsum(0), (1, 0))
+    lists, ids = torch.randint(5, (queries,)), listed.nonzero()[:, 1]
+    bonus = Bonus(edges[lists], edges[lists + 1], ids, torch.randn(len(ids)))
+    scale = torch.tensor([2.5, 0, -1, 1])[torch.arange(queries) % 4]
+    return Terms(scale, torch.randint(-2, 2, (3, ENTITIES)) / 4, torch.randint(3, (queries,)), bonus)
+
+
+def model_scores(model, anchor, relation, heads, backward=False):
+    entities, translations = (each.detach().double().numpy() for each in (model.entity_vectors, model.relation_vectors))
+    row, sign = relation, -1 if heads else 1
+    if model.use_inverse_triples:
+        row, sign = 2 * relation + (heads != backward), -1 if backward else 1
+    a = np.abs(entities[anchor] + sign * translations[row] - entities)
+    weights = model.metric_weights[row].double().numpy()
+    f = (weights * a * a).sum(axis=1) if weights.ndim == 1 else ((a @ weights) * a).sum(axis=1)
+    return -f if model.interaction.power_norm else -np.sqrt(f)
+
+
+def loop(model, triples, target, known, terms=None, both_directions=False):
+    """Yield each query's truth, scores and mask of known answers."""
+    flip = (lambda each: each.flip(1)) if target == "head" else (lambda each: each)
+    known = flip(known).numpy()
+    for i, (anchor, relation, truth) in enumerate(flip(triples).tolist()):
+        scores = model_scores(model, anchor, relation, target == "head")
+        if both_directions:
+            scores = (scores + model_scores(model, anchor, relation, target == "head", backward=True)) / 2
+        if terms is not None:
+            offsets, own = terms.prior[terms.prior_rows[i]].clone(), slice(terms.bonus.starts[i], terms.bonus.stops[i])
+            offsets[terms.bonus.ids[own]] += terms.bonus.values[own]
+            scores = float(terms.scale[i]) * scores + offsets.numpy()
+        if model.irreflexive_rows is not None:
+            scores[anchor] = -np.inf
+        yield truth, scores, np.isin(np.arange(ENTITIES), known[(known[:, :2] == (anchor, relation)).all(axis=1), 2])
+
+
+def assert_matches_the_loop(model, triples, target, known, candidates=None, terms=None, both_directions=False, k=7):
+    queries = QueryEngine(model, known, both_directions=both_directions).ask(triples, target, candidates, terms)
+    ranks, best, dense = queries.ranks(), queries.best(k), queries.scores()
+    allowed = np.isin(np.arange(ENTITIES), np.arange(ENTITIES) if candidates is None else candidates)
+    for i, (truth, scores, is_known) in enumerate(loop(model, triples, target, known, terms, both_directions)):
+        for actual, among in zip(ranks, (allowed, allowed & (~is_known | (np.arange(ENTITIES) == truth))), strict=True):
+            assert actual.optimistic[i] == 1 + (scores[among] > scores[truth]).sum()
+            assert actual.pessimistic[i] == (scores[among] >= scores[truth]).sum()
+            assert actual.number_of_options[i] == among.sum()
+        scores[is_known | ~allowed] = -np.inf
+        expected = np.argsort(-scores, kind="stable")[: best.ids.shape[1]]
+        assert best.ids[i].tolist() == np.where(np.isfinite(scores[expected]), expected, -1).tolist()
+        np.testing.assert_allclose(best.scores[i], scores[expected], rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(dense[i], scores[allowed], rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("target", "inverse"), [("tail", False), ("head", False), ("head", True)])
+@pytest.mark.parametrize(
+    "options", [{"twins": True}, {"power_norm": True, "dim": 1}, {"irreflexive": True, "dim": 130}]
+)
+def test_diagonal_ranks_and_top_k_are_those_of_float64(backend, target, inverse, options):
+    model, known = make(inverse=inverse, **options)
+    assert_matches_the_loop(model, known[::170], target, known[::3])
+
+
+@pytest.mark.parametrize("options", [{"twins": True}, {"form": "full"}, {"form": "full", "power_norm": True}])
+@pytest.mark.parametrize("few", [False, True])
+def test_terms(backend, options, few):
+    model, known = make(irreflexive=True, **options)
+    triples = known[::170]
+    candidates = torch.cat([triples[:, 2], torch.arange(0, ENTITIES, 9)]) if few else None
+    assert_matches_the_loop(model, triples, "tail", known, candidates, random_terms(len(triples)), k=200 if few else 7)
+
+
+@pytest.mark.parametrize("form", ["diagonal", "full"])
+@pytest.mark.parametrize("target", ["head", "tail"])
+def test_both_directions(form, target):
+    model, known = make(form, inverse=True)
+    triples = known[::300]
+    assert_matches_the_loop(model, triples, target, known, terms=random_terms(len(triples)), both_directions=True)
+
+
+@pytest.mark.parametrize("form", ["diagonal", "full"])
+def test_a_self_loop_is_last_and_no_answer(backend, form):
+    model, known = make(form, irreflexive=True)
+    model.relation_vectors.data.zero_()
+    triples = known[::400].clone()
+    triples[::2, 2] = triples[::2, 0]
+    assert_matches_the_loop(model, triples, "tail", known)
+    assert (rank(model, triples, "tail").raw.optimistic[::2] == ENTITIES).all()
+    reflexive = QueryEngine(model, irreflexive=torch.zeros(9, dtype=torch.bool))
+    assert torch.equal(reflexive.ask(triples, "tail").best(1).ids[:, 0], triples[:, 0])
+
+
+def test_answers_carry_the_models_own_distance(backend):
+    model, known = make()
+    triples = known[::400].clone()
+    best = QueryEngine(model).ask(triples, "tail", terms=random_terms(len(triples))).best(1)
+    triples[:, 2] = best.ids[:, 0]
+    assert_close(best.distances, model.score_hrt(triples).detach().square())
+
+
+def test_a_query_gets_the_same_answers_alone_and_on_any_threads(backend, threads):
+    model, known = make(twins=True)
+    together = top_k(model, known[:900, :2], known=known).ids
+    assert torch.equal(top_k(model, known[5:6, :2], known=known).ids, together[5:6])
+    threads(3)
+    assert torch.equal(top_k(model, known[:900, :2], known=known).ids, together)
+
+
+def test_another_score_leaves_out_the_same():
+    model, _ = make()
+    queries = QueryEngine(model, torch.tensor([[0, 8, 1], [0, 7, 2]])).ask(torch.tensor([[0, -1, 1]]), "relation")
+    assert queries.best_by(lambda rows: torch.arange(9.0)[None], 2).ids.tolist() == [[7, 6]]
+    with pytest.raises(ValueError, match="use best_by"):
+        queries.best(2)
+
+
+@pytest.mark.parametrize("backend", ["kernels"], indirect=True)
+@pytest.mark.parametrize("options", [{"form": "diagonal"}, {"form": "full"}, {"form": "full", "metric_mirrors": 4}])
+def test_bounds_spare_most_exact_distances(backend, monkeypatch, options):
+    model, known = make(**options)
+    if options["form"] == "full":
+        model.metric_weights.mul_(0.01).add_(model.metric_rule.starting_matrix(model.metric_weights))
+    measured, run = [], kernels.run
+    monkeypatch.setattr(kernels, "run", lambda *parts: measured.append(run(*parts)))
+    triples = known[::100].clone()
+    triples[:, 2] = top_k(model, triples[:, :2], 3).ids[:, 2]
+    rank(model, triples, "tail")
+    assert len(measured) == 2
+    assert max(measured) < 0.3 * len(triples) * ENTITIES
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda terms: terms.prior.fill_(torch.nan), "finite"),
+        (lambda terms: terms.prior_rows.fill_(3), "prior_rows must go from 0 to 2"),
+        (lambda terms: terms.bonus.stops.add_(ENTITIES * 2), "ranges within"),
+        (lambda terms: terms.bonus.ids.add_(1), "ids must go from 0 to 699"),
+        (lambda terms: terms.bonus.ids.clamp_max_(5), "distinct and ascending"),
+    ],
+)
+def test_terms_that_do_not_fit_are_refused(change, message):
+    model, known = make()
+    terms = random_terms(30)
+    change(terms)
+    with pytest.raises(ValueError, match=message):
+        QueryEngine(model).ask(known[:30], "tail", terms=terms)
+
+
+def test_bad_models_and_truths_are_refused():
+    model, known = make()
+    with pytest.raises(IndexError, match="true answer 3 is not among the candidates"):
+        rank(model, torch.tensor([[0, 0, 3]]), "tail", candidates=torch.tensor([2, 4]))
+    model.metric_weights[0, 0] = -1
+    with pytest.raises(ValueError, match="negative entry"):
+        rank(model, known[:5], "tail")
+    model.entity_vectors.data[0, 0] = 1e20
+    with pytest.raises(RuntimeError, match="diverged"):
+        rank(model, known[:5], "tail")
