@@ -63,9 +63,9 @@ def _diagonal_estimate(search: Search, direction: Direction) -> Estimate:
 
     products, norms = [], []
     for part in search.candidates.split(max(1, _tile(points) // points.shape[1])):
-        part = widen(part)
+        part = part.to(points.dtype, copy=True)
         products.append(weighted @ part.T)
-        norms.append(weights @ part.square().T)
+        norms.append(weights @ part.square_().T)
     squares = torch.cat(norms, dim=1)[slots].add_((weighted * points).sum(dim=1, keepdim=True))
     distances = torch.cat(products, dim=1).mul_(-2).add_(squares)
 

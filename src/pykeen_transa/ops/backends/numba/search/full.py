@@ -11,7 +11,7 @@ from .....core.search import Search
 from ..pairwise import pack_triangles, tile_distances
 from ..simd import LANES, ROWS, Pointer, Vector, absolute, at, inline, lane, load, multiply_add, opaque, splat, store
 from .parts import Scratch, Window, array, spare_rows
-from .vectors import finish_tile, stage_row
+from .tiles import finish_tile, stage_row
 
 
 class Full(NamedTuple):

@@ -9,9 +9,8 @@ from numpy import ndarray
 from .....core.ragged import IdLists
 from .....core.search import Search
 from .....core.terms import Bonus, Terms
-from ..simd import LANES, Pointer, absolute, at, load, load_within, multiply_add, splat, square_root, store
+from ..simd import LANES, Pointer, absolute, at, load, load_within, maximum, multiply_add, splat, square_root, store
 from .parts import Scratch, Window, array, step
-from .vectors import maximum
 
 #: Room for the rounding of a bound's few float32 operations.
 _SLACK = 4 * float(np.finfo(np.float32).eps)

@@ -11,7 +11,7 @@ from .full import Full
 from .jobs import Count, Top
 from .parts import Scratch, Window, by_type, step
 from .scoring import Scoring, bound_scores, exact_score, gather_offsets
-from .vectors import finish_tile, stage_row
+from .tiles import finish_tile, stage_row
 
 Form = Diagonal | Full
 Job = Count | Top

@@ -1,15 +1,10 @@
-"""The vector instructions that only the search needs."""
+"""Transposing candidates into tiles, a block of vectors at a time."""
 
 from typing import Any
 
 from numba import types
 
-from ..simd import _INTS, LANES, Pointer, _address, _instruction, _pointer, _vector, at, inline, load_within, store
-
-
-@_instruction(_vector(_vector, _vector))
-def maximum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+from ..simd import _INTS, LANES, Pointer, _address, _instruction, _pointer, at, inline, load_within, store
 
 
 @_instruction(types.void(_pointer))
