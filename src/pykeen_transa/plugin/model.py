@@ -191,7 +191,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     @property
     def metric(self) -> Metric:
         """The representation that holds W."""
-        return cast(Metric, self.relation_representations[1])
+        _, metric = self.relation_representations  # Several times quicker than an index, and asked for very often.
+        return cast(Metric, metric)
 
     @property
     def metric_matrices(self) -> Tensor:
@@ -239,7 +240,8 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         mode: InductiveMode | None = None,
     ) -> Tensor:
         """Score ids whose shapes broadcast."""
-        h_indices, r_indices, t_indices = (ids.to(self.device) for ids in (h_indices, r_indices, t_indices))
+        device = self.device
+        h_indices, r_indices, t_indices = h_indices.to(device), r_indices.to(device), t_indices.to(device)
         if is_plain_table(self.entity_representations[0]) and is_plain_table(self.relation_representations[0]):
             distances = self._distances_from_tables(h_indices, r_indices, t_indices)
         else:

@@ -1,5 +1,6 @@
 """Buffers for the kernels."""
 
+import ctypes
 import math
 
 import numpy as np
@@ -12,7 +13,11 @@ def empty(*shape: int) -> Tensor:
 
     NumPy asks Linux for huge pages and torch does not. With torch's buffers, page faults took half of a training step.
     """
-    count = math.prod(shape)
+    return torch.from_numpy(empty_array(math.prod(shape)).reshape(shape))
+
+
+def empty_array(count: int) -> np.ndarray:
+    """Return so many uninitialised floats that start on a cache line."""
     buffer = np.empty(count + 16, np.float32)
-    start = -buffer.__array_interface__["data"][0] % 64 // 4
-    return torch.from_numpy(buffer[start : start + count].reshape(shape))
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64 // 4
+    return buffer[start : start + count]

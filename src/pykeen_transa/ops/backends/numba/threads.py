@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .memory import empty
+from .memory import empty_array
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 # Exported by torch's OpenMP runtime on Linux.
@@ -31,7 +31,7 @@ def run_in_parts(kernel: Callable[..., None], *arguments: Any, work: int, scratc
     """
     parts = max(1, min(torch.get_num_threads(), work // _WORK_PER_THREAD))
     arrays = [value.detach().contiguous().numpy() if isinstance(value, Tensor) else value for value in arguments]
-    calls = [(part, parts, empty(scratch).numpy(), *arrays) for part in range(parts)]
+    calls = [(part, parts, empty_array(scratch), *arrays) for part in range(parts)]
     if parts == 1:
         kernel(*calls[0])
     elif _openmp_parallel is None:

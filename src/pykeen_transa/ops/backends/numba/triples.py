@@ -13,11 +13,14 @@ from .memory import empty
 from .simd import (
     LANES,
     ROWS,
+    Pointer,
+    Vector,
     absolute,
     add_within,
     at,
     block_product,
     count_bits,
+    inline,
     kernel,
     load,
     load_within,
@@ -224,8 +227,19 @@ def _scatter(
             prefetch(at(out, (ahead if low <= ahead < high else low) * dim), dim)
             if weight != 0 and low <= targets[side, i] < high:
                 row, factor = at(out, targets[side, i] * dim), splat(-weight if side else weight)
-                for j in range(0, dim, LANES):
-                    add_within(row, j, dim, factor * load(at(slopes, i * width), j))
+                _add_scaled(row, at(slopes, i * width), dim, factor)
+
+
+@inline
+def _add_scaled(row: Pointer, other: Pointer, dim: int, factor: Vector) -> None:
+    if dim < LANES:
+        add_within(row, 0, dim, factor * load(other, 0))
+        return
+    # The last vector overlaps the one before it, which is quicker than adding its lanes one by one.
+    last = multiply_add(factor, load(other, dim - LANES), load(row, dim - LANES))
+    for j in range(0, dim - LANES, LANES):
+        store(row, j, multiply_add(factor, load(other, j), load(row, j)))
+    store(row, dim - LANES, last)
 
 
 @kernel
