@@ -15,13 +15,14 @@ from pykeen.pipeline import pipeline_from_config
 
 from pykeen_transa import load
 from pykeen_transa.cli import main
+from pykeen_transa.cli.messages import as_options
 from pykeen_transa.training import experiments, settings
 
 MODEL = Path(__file__).parent / "data" / "model-v1"
 
 
-def run(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+def run(*arguments, code=0, text=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=text, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -44,6 +45,26 @@ def test_fit_then_evaluate(tmp_path):
     assert "N-N" in run("evaluate", tmp_path / "model").stdout
     assert as_json("evaluate", tmp_path / "model", "--classification")[0]["triples"] == 2 * test["triples"]
     assert "or set --overwrite" in run(*options, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("advice", "option"),
+    [
+        ("`columns=[0, 2, 1]`", "--columns 1,3,2"),
+        ("`columns=['Drug name', 'b', 'c']`", "--columns 'Drug name,b,c'"),
+        ("`header=True` or `header=False`", "--header or --no-header"),
+        ("`delimiter='|'`", "--delimiter '|'"),
+        ("`truth_column=3` or `truth_column=False`", "--truth-column 4 or --no-truth-column"),
+        ("`relation_name`", "--relation-name"),
+        ("`sheet=no Python`, `other`", "`sheet=no Python`, `other`"),
+    ],
+)
+def test_advice_is_spelt_as_options(advice, option):
+    assert as_options(f"Set {advice}.") == f"Set {option}."
+
+
+def test_a_device_that_is_missing_is_named():
+    assert "CUDA device" in run("export", MODEL, "entities", "--device", "cuda:99", code=1).stderr
 
 
 def test_predict_equals_its_python_twin(tmp_path):

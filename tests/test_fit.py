@@ -1,24 +1,24 @@
-"""`fit` and `tune`: splits, the best epoch, faults and odd graphs."""
+"""`fit`: its accuracy, its seeds, the best epoch, false triples and odd graphs."""
 
-import json
-import os
-import signal
-import subprocess
-import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import assert_same_state, assert_valid_matrices
+from helpers import assert_same_state, assert_valid_matrices, random_triples
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH as NATIONS
 
 import pykeen_transa
-from pykeen_transa import fitting, load, tune
-from pykeen_transa.training.run import Run
+from pykeen_transa import load
+from pykeen_transa.ops.dispatch import Backend, choose_backend
+from pykeen_transa.training import monitor
+from pykeen_transa.training import settings as fit_settings
 
 
 def fit(triples=NATIONS, directory=None, **options):
@@ -45,7 +45,7 @@ def test_given_parts_are_kept_but_for_leaks(caplog):
     assert "Left out 1 validation triples" in caplog.text
 
 
-@pytest.mark.parametrize(("mrrs", "epochs", "best"), [([0.1, 0.5, 0.2, 0.3], 4, 2), ([0.5] + [0.1] * 19, 10, 1)])
+@pytest.mark.parametrize(("mrrs", "epochs", "best"), [([0.1, 0.5, 0.2, 0.3], 4, 2), ([0.5] + [0.1] * 9, 5, 1)])
 def test_the_best_epoch_is_kept(monkeypatch, mrrs, epochs, best):
     seen = []
 
@@ -53,7 +53,7 @@ def test_the_best_epoch_is_kept(monkeypatch, mrrs, epochs, best):
         seen.append(model.metric_matrices.clone())
         return mrrs[len(seen) - 1]
 
-    monkeypatch.setattr(fitting, "_validator", lambda _: validate)
+    monkeypatch.setattr(monitor, "validator", lambda _: validate)
     trained = fit(epochs=len(mrrs))
     assert (trained.report["epochs"], trained.report["best_epoch"]) == (epochs, best)
     assert torch.equal(trained.model.metric_matrices, seen[best - 1])
@@ -66,7 +66,7 @@ def test_a_tiny_graph_trains_and_says_that_it_was_not_evaluated(caplog):
     assert "c" in trained.predict("c", "is")["tail"].tolist()
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     rows=st.lists(st.tuples(*map(st.sampled_from, ("abc", "rs", "abc"))), max_size=25),
     dim=st.sampled_from([1, 2, 17]),
@@ -93,88 +93,60 @@ def test_a_diverging_run_says_so():
         fit(config=config)
 
 
-def test_a_taken_or_unwritable_folder_is_refused_before_training(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "train", None)
-    (tmp_path / "file").touch()
-    with pytest.raises(FileExistsError, match="exists already"):
-        fit(directory=tmp_path)
-    with pytest.raises(OSError, match="Cannot write in"):
-        fit(directory=tmp_path / "file" / "model")
+def club_rows(clubs=110, count=7000, seed=0):
+    """Random links between the ten members of each club."""
+    members = random_triples(count, 10, 3, seed).tolist()
+    rows = ((f"{i % clubs} {h}", f"r{r}", f"{i % clubs} {t}") for i, (h, r, t) in enumerate(members) if h != t)
+    return list(dict.fromkeys(rows))
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")
-def test_a_full_disk_is_named(tmp_path):
-    (tmp_path / "model.checkpoint.partial").symlink_to("/dev/full")
-    with pytest.raises(OSError, match=r"Cannot write .*model.checkpoint: No space left"):
-        fit(directory=tmp_path / "model")
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_graph_large_enough_for_the_kernels_is_learned_and_answered(monkeypatch, sparse):
+    if sparse:
+        monkeypatch.setattr(fit_settings, "SPARSE_FROM", 1000)
+    trained = fit(club_rows(), epochs=8, embedding_dim=16)
+    assert trained.model.sparse == sparse
+    assert choose_backend(trained.model.entity_vectors, trained.model.num_entities) is Backend.NUMBA
+    # By the distance alone. Chance is 0.007, and knowing the clubs gives about 0.35.
+    assert monitor.validator(trained.splits)(trained.model) > 0.2
+
+    facts = trained.labels.decode(trained.splits.testing)
+    answers = trained.predict_many(facts.assign(tail="?"), include_known=True)
+    assert len(answers.merge(facts)) > 0.7 * len(facts)
+    assert trained.classify(answers.iloc[:50, 1:4])["score"].tolist() == pytest.approx(answers["score"][:50], abs=1e-3)
 
 
-def test_ctrl_c_keeps_the_best_epoch_and_the_run_resumes(tmp_path, monkeypatch):
-    def interrupt(self, epoch, **_):
-        if epoch == 3:
-            raise KeyboardInterrupt
-
-    folder = tmp_path / "model"
-    with monkeypatch.context() as patch:
-        patch.setattr(Run, "post_batch", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            fit(directory=folder)
-    assert load(folder).report["interrupted"]
-    assert load(folder).report["epochs"] == 2
-    with pytest.raises(FileExistsError, match="unfinished run"):
-        fit(directory=folder)
-    with pytest.raises(ValueError, match="embedding_dim was 8 and is now 9"):
-        fit(directory=folder, resume=True, embedding_dim=9)
-    with pytest.raises(ValueError, match=r"the set of training triples was 1,4\d\d with"):
-        fit(Nations().training.triples[1:], folder, resume=True)
-    fit(directory=folder, resume=True)
-    assert_same_state(load(folder).model, fit().model)
-    assert list(tmp_path.iterdir()) == [folder]
+def test_random_edges_that_are_stated_twice_score_chance():
+    pairs = random_triples(2000, 400, 1)[:, ::2].tolist()
+    report = fit([*((h, "parent", t) for h, t in pairs), *((t, "child", h) for h, t in pairs)], epochs=10).report
+    assert report["test"]["triples"] > 150
+    assert report["test"]["mrr"] < 0.035  # Chance is 0.016.
 
 
-KILLED_RUNS = """
-import os, signal, sys, pykeen_transa, torch._dynamo
-from pykeen_transa import files, fitting
-from pykeen_transa.training import run
-run._CHECKPOINT_SHARE = float("inf")
-for moment in sys.argv[3:]:
-    if not os.fork():
-        kill, syncs = lambda: os.kill(os.getpid(), signal.SIGKILL), iter(range(1, 99))
-        run.Run.post_batch = lambda self, epoch, **_: moment == "epoch" and epoch == 3 and kill()
-        # Four checkpoints are synced, then the model's tensors, then its manifest.
-        files.os.fsync = lambda _: next(syncs) == {"checkpoint": 3, "tensors": 5, "manifest": 6}.get(moment) and kill()
-        pykeen_transa.fit(sys.argv[1], f"{sys.argv[2]}/{moment}", epochs=4, embedding_dim=8, overwrite=True)
-        os._exit(0)
-    assert os.wait()[1] == signal.SIGKILL, moment
-"""
+def test_seeded_runs_are_the_same_under_threads():
+    def others():
+        while not all(run.done() for run in runs):
+            load(Path(__file__).parent / "data" / "model-v1").evaluate_classification()
+            time.sleep(0.05)
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(fit, seed=seed, epochs=2) for seed in (1, 2)]
+        others()
+    for seed, run in enumerate(runs, start=1):
+        alone = fit(seed=seed, epochs=2)
+        assert_same_state(run.result().model, alone.model)
+        assert torch.equal(run.result().classifier.thresholds, alone.classifier.thresholds)
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX")
-def test_killed_runs_resume_to_the_unbroken_result(tmp_path):
-    moments, earlier, unbroken = ["epoch", "checkpoint", "tensors", "manifest"], fit(seed=5), fit()
-    for moment in moments:
-        earlier.save(tmp_path / moment)
-    subprocess.run([sys.executable, "-c", KILLED_RUNS, NATIONS, tmp_path, *moments], check=True, capture_output=True)
-    for moment in moments:
-        assert_same_state(load(tmp_path / moment).model, earlier.model)
-        fit(directory=tmp_path / moment, resume=True, overwrite=True)
-        assert_same_state(load(tmp_path / moment).model, unbroken.model)
-        assert len(list((tmp_path / moment).iterdir())) == 2
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(moments)
-
-
-def test_two_processes_fill_one_study_whose_best_trial_replays(tmp_path):
-    command = [sys.executable, "-m", "pykeen_transa", "tune", NATIONS, "-o", tmp_path, "--trials", "3", "--epochs", "2"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    workers = [subprocess.Popen([*command, "--seed", "7"], env=environment) for _ in range(2)]
-    assert [worker.wait() for worker in workers] == [0, 0]
-    trials = tune(NATIONS, tmp_path, trials=1, epochs=2, seed=7)
-    assert sorted(trials["trial"]) == list(range(7))
-    assert trials["optimizer.lr"].nunique() == 7
-    assert json.loads((tmp_path / "best.json").read_text())["metadata"]["validation_mrr"] == trials["mrr"][0]
-
-    replayed = pykeen_transa.fit(NATIONS, config=tmp_path / "best.json", progress=False)
-    assert fitting._validator(replayed.splits)(replayed.model) == pytest.approx(trials["mrr"][0], abs=2e-3)
-    assert "usa" in replayed.labels.entities
-    with pytest.raises(ValueError, match="other triples, another seed"):
-        tune(NATIONS, tmp_path, epochs=2)
+def test_false_triples_set_the_thresholds_and_are_kept_to_test_them(tmp_path):
+    true = Nations().training.triples.tolist()
+    drawn = fit()
+    # Those that the model finds most plausible: a threshold that has to keep them out is a high one.
+    queries = [[head, relation, "?"] for head in drawn.labels.entities for relation in drawn.labels.relations]
+    false = drawn.predict_many(queries, k=1).nlargest(150, "score")[["head", "relation", "tail"]]
+    fit(true, tmp_path, negatives=false)
+    given = load(tmp_path)
+    assert given.classify(false)["verdict"].mean() < drawn.classify(false)["verdict"].mean() - 0.2
+    tested = given.labels.decode(given.splits.false_testing)
+    assert len(tested.merge(false)) == len(tested) > 10
+    assert given.evaluate_classification().equals(given.evaluate_classification(negatives=tested))

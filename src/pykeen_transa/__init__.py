@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from .trained import from_pipeline as from_pipeline
     from .trained import load as load
     from .training.experiments import reproduce as reproduce
-    from .training.tuning import tune as tune
     from .training.warm import fit_metric as fit_metric
     from .training.warm import warm_start as warm_start
+    from .tuning import tune as tune
 
 _MODULES = {
     "MixedNegativeSampler": ".plugin",
@@ -50,7 +50,7 @@ _MODULES = {
     "load": ".trained",
     "read_triples": ".graph.reader",
     "reproduce": ".training.experiments",
-    "tune": ".training.tuning",
+    "tune": ".tuning",
     "warm_start": ".training.warm",
 }
 __all__ = list(_MODULES)

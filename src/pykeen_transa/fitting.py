@@ -1,32 +1,26 @@
 """`fit`: from triples to a trained model, through PyKEEN's pipeline."""
 
+import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import nullcontext
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-import torch
-from pykeen.training import NonFiniteLossError
-from pykeen.utils import flatten_dictionary
-from tqdm.auto import tqdm
-
-from .files import check_writable
+from .core.devices import resolve_device
+from .graph.layout import Layout
 from .graph.reader import Triples
 from .graph.splits import Splits
-from .plugin.model import TransA
-from .plugin.queries import rank
-from .storage import folder as storage
+from .progress import progress_bar
+from .storage.destination import Destination, claim
 from .trained import TrainedTransA, calibrate_and_measure
-from .training import settings
-from .training.pipeline import train
-from .training.run import Run, read_checkpoint
+from .training import settings, version_1
+from .training.checkpoint import Checkpoint
+from .training.interruptions import holding_back_ctrl_c
+from .training.monitor import Monitor
+from .training.plan import Plan, check_numbers
 
 logger = logging.getLogger(__name__)
-
-#: Early stopping ranks at most this many validation triples.
-_WATCHED = 2000
 
 
 def fit(
@@ -35,6 +29,7 @@ def fit(
     *,
     validation: Triples | None = None,
     testing: Triples | None = None,
+    negatives: Triples | None = None,
     hold_out: bool = True,
     seed: int | None = None,
     epochs: int | None = None,
@@ -44,17 +39,16 @@ def fit(
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = True,
-    columns: Sequence[str | int] | None = None,
-    header: bool | None = None,
-    delimiter: str | None = None,
+    **layout: Unpack[Layout],
 ) -> TrainedTransA:
-    """Train TransA with settings chosen for the graph's size, and return the best epoch.
+    """Train TransA with settings chosen for the graph, and return the best epoch.
 
     :param triples: A file, a ``TriplesFactory``, a DataFrame, or rows of three labels.
-    :param directory: Where to save the model. The run then keeps a checkpoint beside it, and Ctrl-C saves the best
-        epoch so far before ``KeyboardInterrupt`` goes on.
+    :param directory: Where to save the model. The run then keeps a checkpoint. Ctrl-C saves the best epoch so far,
+        unless a finished model is there, before ``KeyboardInterrupt`` goes on.
     :param validation: Triples for early stopping and the thresholds, in place of held-out ones.
     :param testing: Triples for the final metrics, in place of held-out ones.
+    :param negatives: False triples. Half set the thresholds, and half are held out to test them.
     :param hold_out: With False, train on all of ``triples``.
     :param seed: Decides the split and the training. The default is 0, or the one in ``config``.
     :param epochs: The most epochs.
@@ -62,87 +56,98 @@ def fit(
     :param config: A PyKEEN experiment, such as :func:`tune` writes, in place of our settings. It runs to its end.
     :param device: A torch device; by default CUDA if there is one.
     :param overwrite: Whether an earlier model or checkpoint there may be replaced.
-    :param resume: Whether to go on from the checkpoint.
+    :param resume: Whether to go on from the checkpoint, with the settings that it holds.
     :param progress: Whether to show a progress bar.
-    :param columns: As for :func:`read_triples`, and so are ``header`` and ``delimiter``.
+    :param layout: :func:`read_triples`' reading options, such as ``columns``, for all of the above. The rows that a
+        ``truth_column`` marks as false count as ``negatives``, or belong to the held-out part that they are in.
     """
-    if device is not None and torch.device(device).type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"The device is {device}, but torch finds no CUDA device")
-    if epochs is not None and epochs < 1:
-        raise ValueError(f"epochs must be at least 1, but got {epochs}")
-    if seed is not None and not 0 <= seed < 2**32:
-        raise ValueError(f"seed must be from 0 to {2**32 - 1}, but got {seed}")
-    folder = None if directory is None else Path(directory).resolve()
-    checkpoint, overwrite = _prepare(folder, overwrite, resume)
+    resolve_device(device)
+    check_numbers(seed, epochs=epochs)
+    if resume and directory is None:
+        raise ValueError("`resume` needs the directory of the run")
     experiment = None if config is None else settings.read_experiment(config)
-    split_seed = seed if seed is not None else experiment["metadata"].get("split_seed", 0) if experiment else 0
-    splits = Splits.make(
-        triples, validation, testing, hold_out, split_seed, columns=columns, header=header, delimiter=delimiter
-    )
 
-    options = experiment["pipeline"] if experiment else settings.choose(splits)
-    options = settings.override(options, embedding_dim, epochs, seed)
-    total, identity = options["training_kwargs"]["num_epochs"], flatten_dictionary(options) | splits.identity()
-    validate = None if experiment else _validator(splits)
-    with tqdm(total=total, desc="Training", unit="epoch", disable=not progress) as bar:
-        run, interruption = Run(total, validate, identity, checkpoint, bar), None
-        resumed = resume and checkpoint is not None and checkpoint.exists()
-        if resumed and checkpoint is not None:
-            run.resume(read_checkpoint(checkpoint))
-        elif resume:
-            logger.warning("There is no checkpoint %s, so training starts from the beginning.", checkpoint)
+    with nullcontext() if directory is None else claim(directory) as destination:
+        saved = None if destination is None else destination.begin(resume, overwrite)
+        if resume and saved is None:
+            logger.warning("There is no checkpoint for %s, so training starts from the beginning.", directory)
+        plan = _plan(saved, experiment, seed, hold_out, overwrite)
+
+        by_lots = plan.hold_out and not plan.shuffled_split
+        splits = Splits.make(triples, validation, testing, by_lots, plan.split_seed, negatives, **layout)
+        if plan.hold_out and plan.shuffled_split and validation is None:
+            splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
+
+        options = settings.override(plan.options or settings.choose(splits), embedding_dim, epochs, seed)
+        return carry_out(dataclasses.replace(plan, options=options), splits, device, progress, destination, saved)
+
+
+def carry_out(
+    plan: Plan,
+    splits: Splits,
+    device: str | None,
+    progress: bool,
+    destination: Destination | None = None,
+    saved: Checkpoint | None = None,
+) -> TrainedTransA:
+    """Train, calibrate and measure a model, and save it if it has a destination."""
+    with progress_bar("Training", plan.epochs, "epoch", progress) as bar:
+        monitor = Monitor(plan, splits, bar, None if destination is None else destination.checkpoint)
+        if saved is not None:
+            monitor.resume(saved)
+        interrupted = False
         try:
-            train(splits, options, device, callbacks=run, continue_training=resumed)
-        except NonFiniteLossError:
-            raise RuntimeError(f"Training diverged in epoch {run.epoch + 1}. Lower the learning rate.") from None
-        except KeyboardInterrupt as error:
-            if folder is None or run.epoch == 0:
+            monitor.train(device)
+        except KeyboardInterrupt:
+            if not monitor.has_model or not (monitor.done or _takes_partial_model(destination)):
                 raise
-            interruption = error
+            interrupted = True
 
-    report = {"epochs": run.epoch, "best_epoch": run.restore_best(), "interrupted": bool(interruption)}
-    assert isinstance(run.model, TransA)
-    trained = calibrate_and_measure(run.model, splits, report | {"run": identity})
-    if "validation" not in trained.report and "test" not in trained.report:
-        reason = "the graph is too small or sparse to hold any out" if hold_out else "none were held out"
+    with holding_back_ctrl_c("Finishing the model") as pressed:
+        trained = calibrate_and_measure(monitor.best_model(), splits, monitor.report())
+        if destination is not None:
+            _save(trained, destination, plan.overwrite)
+    if not {"validation", "test"} & trained.report.keys():
+        reason = "the graph is too small or sparse to hold any out" if plan.hold_out else "none were held out"
         logger.warning("The model was not evaluated: it needs unseen triples with known labels, and %s.", reason)
-    if folder is not None and checkpoint is not None:
-        trained.save(folder, overwrite)
-        if interruption:
-            logger.warning("Interrupted. Saved epoch %d to %s. Set `resume` to go on.", report["best_epoch"], folder)
-            raise interruption
-        checkpoint.unlink(missing_ok=True)
+    # Without a folder, only returning the model keeps it.
+    if destination is not None and (interrupted or pressed.is_set()):
+        raise KeyboardInterrupt
     return trained
 
 
-def _prepare(folder: Path | None, overwrite: bool, resume: bool) -> tuple[Path | None, bool]:
-    """Check that the run may write where it will. Return its checkpoint, and whether it replaces the folder."""
-    if folder is None:
-        if resume:
-            raise ValueError("`resume` needs the directory of the run")
-        return None, overwrite
-    checkpoint = folder.with_name(f"{folder.name}.checkpoint")
-    if checkpoint.exists() and not (resume or overwrite):
-        raise FileExistsError(f"{checkpoint} holds an unfinished run. Set `resume` to go on with it, or `overwrite`.")
-    if resume and checkpoint.exists():
-        with suppress(storage.ModelFolderError):  # The run may replace what it has saved itself.
-            overwrite |= (
-                storage.read_description(folder)["report"].get("run") == read_checkpoint(checkpoint)["identity"]
-            )
-    storage.check_free(folder, overwrite)
-    for place in (folder.parent, *[folder] * folder.exists()):
-        check_writable(place)
-    return checkpoint, overwrite
+def _plan(
+    saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: int | None, hold_out: bool, overwrite: bool
+) -> Plan:
+    """Lay the caller's choices over the checkpoint's plan, or over our defaults, whose options wait for the graph."""
+    plan = Plan() if saved is None else saved.plan
+    if experiment is not None:
+        options = experiment["pipeline"]
+        split_seed = experiment["metadata"].get("split_seed", 0)
+        plan = dataclasses.replace(plan, options=options, split_seed=split_seed, early_stopping=False)
+    return dataclasses.replace(
+        plan,
+        split_seed=plan.split_seed if seed is None else seed,
+        hold_out=plan.hold_out and hold_out,
+        overwrite=plan.overwrite or overwrite,
+    )
 
 
-def _validator(splits: Splits) -> Any:
-    seen = splits.validation[(splits.validation >= 0).all(dim=1)]
-    if not len(seen):
-        return None
-    known, watched = torch.cat([splits.training, seen]), seen[:: -(-len(seen) // _WATCHED)]
+def _takes_partial_model(destination: Destination | None) -> bool:
+    if destination is None:
+        return False
+    if destination.holds_finished_model():
+        logger.warning("Interrupted. The earlier model in %s is kept. Set `resume` to go on.", destination.folder)
+        return False
+    return True
 
-    def validate(model: TransA) -> float:
-        ranks = [rank(model, watched, side, known).filtered.realistic for side in ("head", "tail")]
-        return float(torch.cat(ranks).reciprocal().mean())
 
-    return validate
+def _save(trained: TrainedTransA, destination: Destination, overwrite: bool) -> None:
+    """Save the model, and drop the checkpoint of a run that has ended."""
+    report = trained.report
+    trained.save(destination.folder, overwrite or destination.is_free_for(report["run"]))
+    if report["interrupted"]:
+        message = "Interrupted. Saved epoch %d to %s. Set `resume` to go on."
+        logger.warning(message, report["best_epoch"], destination.folder)
+    else:
+        destination.checkpoint.unlink(missing_ok=True)

@@ -55,11 +55,6 @@ def show_record(record: Mapping[str, Any], form: str) -> None:
         )
 
 
-def as_options(message: str) -> str:
-    """Spell the Python arguments that a message names as the command's options."""
-    return re.sub(r"`(columns|header|delimiter|overwrite|resume|data)`", r"--\1", message)
-
-
 def _show_json(value: Any) -> None:
     def finite(item: Any) -> Any:
         if isinstance(item, list):

@@ -1,6 +1,7 @@
 """Runs PyKEEN's pipeline on our splits."""
 
 import logging
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,9 @@ from typing import Any
 from pykeen.pipeline import PipelineResult, pipeline
 
 from ..graph.splits import Splits
+
+#: PyKEEN seeds and draws from the global generators, so two runs at once would change each other's results.
+_ONE_RUN = threading.RLock()
 
 
 def train(splits: Splits, options: Mapping[str, Any], device: str | None, **training_kwargs: Any) -> PipelineResult:
@@ -21,7 +25,7 @@ def train(splits: Splits, options: Mapping[str, Any], device: str | None, **trai
     options["training_loop_kwargs"] = {"automatic_memory_optimization": False} | options.get("training_loop_kwargs", {})
     options |= {"evaluator": "TransA", "evaluator_kwargs": {"filtered": False}, "use_tqdm": False}
     token = training.clone_and_exchange_triples(splits.training[:1], create_inverse_triples=False)
-    with quiet_pykeen():
+    with _ONE_RUN, quiet_pykeen():
         return pipeline(training=training, testing=token, device=device, **options)
 
 

@@ -1,0 +1,87 @@
+"""The arguments and options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import click
+
+import pykeen_transa
+
+from ..graph.layout import Layout
+from .output import FORMATS
+
+if TYPE_CHECKING:
+    from ..trained import TrainedTransA
+
+Command: TypeAlias = Callable[..., None]
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+PATH = click.Path(path_type=Path)
+
+device = click.option("--device", help="A torch device, such as cpu. By default CUDA, if there is one.")
+progress = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
+head = click.option("--head", help="The head's label.")
+relation = click.option("--relation", help="The relation's label.")
+tail = click.option("--tail", help="The tail's label.")
+
+
+def output_format(default: str = "table") -> Callable[[Command], Command]:
+    """Add --format, as the argument `form`."""
+    return click.option("--format", "form", type=click.Choice(FORMATS), default=default, show_default=True)
+
+
+def model(command: Command) -> Command:
+    """Add the argument MODEL and --device. The command gets `load`, to call once it has checked its other options."""
+
+    @click.argument("model", type=PATH)
+    @click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
+    @functools.wraps(command)
+    def with_model(model: Path, device: str, **others: Any) -> None:
+        command(load=lambda: pykeen_transa.load(model, device), **others)
+
+    return with_model
+
+
+Load: TypeAlias = Callable[[], "TrainedTransA"]
+
+
+def layout(command: Command) -> Command:
+    """Add the reading options. The command gets them together, as `layout`."""
+
+    @click.option("--columns", help="Head, relation and tail, by name or from 1: 2,3,1.")
+    @click.option("--header/--no-header", default=None, help="Whether the first row has names, if they are unusual.")
+    @click.option("--delimiter", help="The character between cells, if it is not found.")
+    @click.option("--encoding", help="The text's encoding, if it is not UTF-8: cp1252.")
+    @click.option("--relation-name", help="The relation of a file that has only heads and tails.")
+    @click.option("--truth-column", help="The column that marks rows as true or false, by name or from 1.")
+    @click.option("--no-truth-column", is_flag=True, help="Take all rows as true, whatever such a column says.")
+    @click.option("--sheet", help="The sheet of a workbook.")
+    @functools.wraps(command)
+    def with_layout(no_truth_column: bool, **others: Any) -> None:
+        given = {name: others.pop(name) for name in Layout.__annotations__}
+        if given["columns"] is not None:
+            given["columns"] = [_column(name.strip()) for name in given["columns"].split(",")]
+        if given["truth_column"] is not None:
+            if no_truth_column:
+                raise click.UsageError("Give --truth-column or --no-truth-column, but not both.")
+            given["truth_column"] = _column(given["truth_column"])
+        elif no_truth_column:
+            given["truth_column"] = False
+        command(layout=cast(Layout, given), **others)
+
+    return with_layout
+
+
+def check_one_input(*files: Path | None) -> None:
+    """Refuse to read standard input twice, which would leave nothing for the second file."""
+    if files.count(Path("-")) > 1:
+        raise click.UsageError("Only one file can be -, standard input.")
+
+
+def _column(text: str) -> str | int:
+    if text.isdecimal() and int(text) == 0:
+        raise click.UsageError("Columns are counted from 1.")
+    return int(text) - 1 if text.isdecimal() else text

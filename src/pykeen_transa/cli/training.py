@@ -1,0 +1,73 @@
+"""The commands that train: fit, tune and reproduce."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pykeen_transa
+
+from ..graph.layout import Layout
+from . import options, output
+from .messages import notify
+from .options import FILE, FILE_OR_INPUT, PATH
+
+
+@click.command()
+@click.argument("triples", type=FILE_OR_INPUT)
+@click.option("-o", "--output", "directory", type=PATH, required=True, help="The model folder to write.")
+@click.option("--validation", type=FILE_OR_INPUT, help="Triples for early stopping, in place of held-out ones.")
+@click.option("--test", "testing", type=FILE_OR_INPUT, help="Triples for the final metrics, in place of held-out ones.")
+@click.option("--negatives", type=FILE_OR_INPUT, help="False triples, to set the thresholds and to test them.")
+@click.option("--hold-out/--no-hold-out", default=True, help="Set triples aside to evaluate on, or train on all.")
+@click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
+@click.option("--epochs", type=int, help="The most epochs.")
+@click.option("--embedding-dim", type=int, help="The dimension.")
+@click.option("--config", type=FILE, help="A PyKEEN experiment, such as tune's best.json, in place of our settings.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier model or checkpoint.")
+@click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+@options.progress
+@options.device
+@options.layout
+@options.output_format()
+def fit(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
+    """Train a model on a file of triples, or on standard input as -."""
+    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing", "negatives")))
+    report = pykeen_transa.fit(directory=directory, **arguments, **layout).report
+    notify(f"Saved epoch {report['best_epoch']} of {report['epochs']} to {directory}.")
+    rows = [{"split": split, **report[split]} for split in ("validation", "test") if split in report]
+    if rows or form == "json":
+        output.show(rows, form)
+
+
+@click.command()
+@click.argument("triples", type=FILE_OR_INPUT)
+@click.option("-o", "--output", "directory", type=PATH, required=True, help="The study's folder. Runs may share it.")
+@click.option("--validation", type=FILE_OR_INPUT, help="Triples to judge the trials on, in place of held-out ones.")
+@click.option("--test", "testing", type=FILE_OR_INPUT, help="The test triples that you will give to fit.")
+@click.option("--trials", type=int, default=20, show_default=True, help="How many trials this run adds.")
+@click.option("--epochs", type=int, help="The epochs of each trial.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Decides the split and each trial's training.")
+@click.option("--storage", help="An Optuna storage URL, in place of an SQLite file in the folder.")
+@options.device
+@options.layout
+@options.output_format()
+def tune(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
+    """Search for better settings than fit's own."""
+    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing")))
+    output.show(pykeen_transa.tune(directory=directory, **arguments, **layout), form)
+    notify(f"Train the best trial with: fit --config {directory / 'best.json'}")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--data", type=click.Path(exists=True, file_okay=False), help="The set's folder, or the one above it.")
+@click.option("--seed", type=int, help="In place of the experiment's.")
+@options.device
+@options.output_format()
+def reproduce(name: str, data: str | None, seed: int | None, device: str | None, form: str) -> None:
+    """Run a tuned experiment on a benchmark set, such as wn18."""
+    output.show_record(pykeen_transa.reproduce(name, data, seed=seed, device=device), form)
+
+
+COMMANDS = [fit, tune, reproduce]
