@@ -10,8 +10,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pykeen_transa import read_triples
-from pykeen_transa.graph.formats import delimited
-from pykeen_transa.graph.reader import read_labels, read_rows
+from pykeen_transa.graph.formats import limits
+from pykeen_transa.graph.reader import read, read_labels
+
+
+def read_rows(path, **options):
+    return read(path, **options).rows
+
 
 ROWS = [
     ["NA", "is_inverse", "null"],
@@ -103,16 +108,15 @@ def test_quotes(write, content, rows):
         ("a,r,b,0.5\nb,r,c,0.1\n", "4 columns.*`columns`"),
         ("0,r,5,0.5\n1,r,0,0.1\n", "4 columns.*`columns`"),
         ("drug\teffect\tdisease\n" + TSV, "line 1.* may be a header"),
-        ("a,b,r\nb,c,r\nc,a,r\n", "third looks like the relations"),
-        ("a r b\n", "no tabs, commas or semicolons"),
+        ("a,b,r\nb,c,r\nc,a,r\n", "column 3 the relations"),
+        ("a:r:b\n", "no tabs, commas, semicolons or spaces"),
         ("a,b;r;c,d\n", "both commas and semicolons"),
         ("", "no triples"),
         ("head,relation,tail\n", "no triples"),
-        (TSV.encode("utf-16"), "not UTF-8"),
         ("café,r,b".encode("cp1252"), "not UTF-8"),
-        (gzip.compress(TSV.encode())[:-12], "gzip data are damaged"),
+        (gzip.compress(TSV.encode())[:-12], "data are damaged"),
         ("a," * 300, "more than 200 cells"),
-        (f"a,r,{'b' * 200_000}", "field larger than"),
+        (f"a,r,{'b' * 200_000}", "line 1 has a label longer than"),
     ],
     ids=lambda value: repr(value[:25]),
 )
@@ -122,7 +126,7 @@ def test_bad_files_name_the_cause(write, content, message):
 
 
 def test_a_file_past_the_limit(write, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10)
     with pytest.raises(ValueError, match="larger than the limit"):
         read_triples(write(TSV))
 

@@ -50,7 +50,7 @@ class Splits:
         **layout: Unpack[Layout],
     ) -> Self:
         """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is."""
-        reading = read(triples, **layout)
+        reading = read(triples, truth_optional=validation is not None or testing is not None, **layout)
         labels = Labels.of_rows(reading.true_rows)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")

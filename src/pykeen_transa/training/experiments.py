@@ -11,7 +11,7 @@ from pykeen.datasets import get_dataset
 from ..answers.breakdown import Breakdown
 from ..answers.classification import Classifier
 from ..graph.labels import Labels, distinct_triples
-from ..graph.reader import read_rows
+from ..graph.reader import read
 from ..graph.splits import Splits
 from . import settings
 from .pipeline import train
@@ -73,7 +73,7 @@ def read_folder(
     """
     folder = data / name if (data / name).is_dir() else data
     files = [*_SPLITS, *["valid_negatives", "test_negatives"] * negatives]
-    rows = [read_rows(folder / f"{file}.tsv.gz", header=False) for file in files]
+    rows = [read(folder / f"{file}.tsv.gz", columns=[0, 1, 2], header=False).rows for file in files]
     labels = Labels.of_rows(*rows[: 3 if ranking else 1])
     training, validation, testing, *false = map(labels.encode, rows)
     return Splits(labels, distinct_triples(training), validation, testing), false
