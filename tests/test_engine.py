@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_close, random_graph
+from pykeen.evaluation.ranks import Ranks
 
 from pykeen_transa import TransA, top_k
 from pykeen_transa.ops.backends.numba import search as kernels
@@ -117,6 +118,18 @@ def test_a_self_loop_is_last_and_no_answer(backend, form):
     assert (rank(model, triples, "tail").raw.optimistic[::2] == ENTITIES).all()
     reflexive = QueryEngine(model, irreflexive=torch.zeros(9, dtype=torch.bool))
     assert torch.equal(reflexive.ask(triples, "tail").best(1).ids[:, 0], triples[:, 0])
+
+
+def test_any_entity_representation_is_ranked_without_its_dropout(backend):
+    options = {
+        "entity_representations": "embedding",
+        "entity_representations_kwargs": {"normalizer": "normalize", "dropout": 0.5},
+    }
+    model, known = make("full", irreflexive=True, **options)
+    triples = known[::400]
+    ranks = rank(model.train(), triples, "head").raw
+    scores = model.predict(triples, "head")
+    assert torch.equal(ranks.realistic, Ranks.from_scores(scores.gather(1, triples[:, :1]), scores).realistic)
 
 
 def test_answers_carry_the_models_own_distance(backend):

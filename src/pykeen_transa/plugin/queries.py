@@ -241,17 +241,9 @@ def rank(
 
 
 def _space_of(model: TransA) -> Space:
-    # Dropout and the like must be off, as in PyKEEN's `predict_*`.
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        entities, translations = model.entity_representations[0](None), model.relation_representations[0](None)
-    finally:
-        for module, training in modes.items():
-            module.training = training
     return Space(
-        entities=entities.detach().contiguous(),
-        translations=translations.detach(),
+        entities=model.entity_vectors.detach().to(model.metric_weights).contiguous(),
+        translations=model.relation_vectors.detach(),
         weights=model.metric_weights,
         mirrors=model.metric_rule.mirrors,
         power_norm=model.interaction.power_norm,

@@ -25,8 +25,6 @@ Progress = Callable[[int], object]
 _KERNEL_QUERIES = 4096
 #: The kernel keeps its best answers in a sorted list, which is slow when long.
 _MAX_KERNEL_K = 512
-#: A few queries are answered sooner than Numba is loaded.
-_MIN_KERNEL_QUERIES = 4
 
 
 def count_better(search: Search, truths: Tensor, progress: Progress | None = None) -> Tensor:
@@ -54,7 +52,7 @@ def best(search: Search, k: int) -> Best:
     """Find each query's k best candidates that are not left out. Of two that tie, the earlier comes first."""
     k = min(k, len(search.candidates))
     find: Callable[[Search, int], Best]
-    if _kernels_apply(search) and k <= _MAX_KERNEL_K and len(search) >= _MIN_KERNEL_QUERIES:
+    if _kernels_apply(search) and k <= _MAX_KERNEL_K:
         from ..backends.numba import search as kernels
 
         find, size = kernels.best, _KERNEL_QUERIES

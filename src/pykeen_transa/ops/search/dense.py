@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...core.known import LeftOut
 from ...core.search import Best, Search, widen
-from .distances import Estimate, estimate, exact_distances
+from .distances import Estimate, estimate, estimate_is_exact, exact_distances
 
 #: Scores held at a time.
 _CPU_SCORES, _DEVICE_SCORES = 2**20, 2**25
@@ -29,21 +29,20 @@ class _Scores:
         self._search, self._distances, self._last = search, distances, last
         self._offsets = None if search.terms is None else search.terms.offsets()
         every = slice(None), slice(None)
-        self.floor = self.ceiling = self._score(distances.low, every)
+        self.floor = self.ceiling = self.score(distances.low, every)
         if not distances.exact:
-            self.floor = self._score(distances.high, every)
+            self.floor = self.score(distances.high, every)
             if search.terms is not None:  # A negative scale turns the bounds around.
                 self.floor, self.ceiling = self.floor.minimum(self.ceiling), self.floor.maximum(self.ceiling)
 
-    def exact(self, queries: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the scores and distances of some pairs."""
+    def distances(self, queries: Tensor, positions: Tensor) -> Tensor:
+        """Return the exact distances of some pairs."""
         if self._distances.exact:
-            distances = self._distances.low[queries, positions]
-        else:
-            distances = exact_distances(self._search, queries, positions)
-        return self._score(distances, (queries, positions)), distances
+            return self._distances.low[queries, positions]
+        return exact_distances(self._search, queries, positions)
 
-    def _score(self, distances: Tensor, pairs: tuple[Tensor, Tensor] | tuple[slice, slice]) -> Tensor:
+    def score(self, distances: Tensor, pairs: tuple[Tensor, Tensor] | tuple[slice, slice]) -> Tensor:
+        """Return the scores that these pairs have at these distances."""
         scores = -distances if self._search.space.power_norm else distances.sqrt().neg_()
         if self._search.terms is not None and self._offsets is not None:
             scales = self._search.terms.scale[:, None].expand_as(self._offsets)
@@ -56,17 +55,22 @@ class Counter:
 
     def __init__(self, search: Search) -> None:
         # A matrix product rounds by position, so equal candidates tie only if they are scored as one.
-        self._distinct = None if search.space.diagonal else search.candidates.unique(dim=0, return_inverse=True)
+        self._distinct, self._places = search.candidates.unique(dim=0, return_inverse=True)
 
     def __call__(self, search: Search, truths: Tensor) -> Tensor:
         scores = _Scores(search, self._estimate(search), search.left_out.loop_mask())
-        true_scores = scores.exact(torch.arange(len(truths), device=truths.device), truths)[0][:, None]
+        every = torch.arange(len(truths), device=truths.device)
+        true_distances = scores.distances(every, truths)
+        true_scores = scores.score(true_distances, (every, truths))[:, None]
         above = scores.floor > true_scores
         at_least = scores.ceiling >= true_scores
 
         undecided = at_least & ~above & (scores.floor < scores.ceiling)
         queries, positions = undecided.nonzero().unbind(dim=1)
-        exact, _ = scores.exact(queries, positions)
+        distances = true_distances[queries]
+        differs = self._places[positions] != self._places[truths[queries]]
+        distances[differs] = scores.distances(queries[differs], positions[differs])
+        exact = scores.score(distances, (queries, positions))
         above[queries, positions] = exact > true_scores[queries, 0]
         at_least[queries, positions] = exact >= true_scores[queries, 0]
 
@@ -75,19 +79,18 @@ class Counter:
         return torch.stack(counts, dim=1).view(-1, 2, 2)
 
     def _estimate(self, search: Search) -> Estimate:
-        if self._distinct is None:
+        if not estimate_is_exact(search):
             return estimate(search)
-        distinct, places = self._distinct
-        distances = estimate(replace(search, candidates=distinct))
-        low = distances.low[:, places]
-        return Estimate(low, low if distances.exact else distances.high[:, places])
+        distances = estimate(replace(search, candidates=self._distinct)).low[:, self._places]
+        return Estimate(distances, distances)
 
 
 def best(search: Search, k: int) -> Best:
     """Do `best` for one batch."""
     scores = _Scores(search, estimate(search), search.left_out.mask())
     queries, positions = _contenders(scores.floor, scores.ceiling, k)
-    exact, distances = scores.exact(queries, positions)
+    distances = scores.distances(queries, positions)
+    exact = scores.score(distances, (queries, positions))
     chosen = _first_k(queries, exact, len(search), k)
     return Best(_pick(positions, chosen, -1), _pick(exact, chosen, -torch.inf), _pick(distances, chosen, torch.nan))
 
@@ -111,8 +114,9 @@ def all_scores(search: Search) -> Tensor:
     result = search.candidates.new_empty(len(search), len(search.candidates))
     for queries in torch.arange(len(search), device=result.device).split(batch_size(search.left_out)):
         batch = search[queries]
-        low = estimate(batch).low
-        result[queries] = _Scores(batch, Estimate(low, low), batch.left_out.mask()).floor.to(result.dtype)
+        low, high = estimate(batch)
+        middle = (low + high) / 2
+        result[queries] = _Scores(batch, Estimate(middle, middle), batch.left_out.mask()).floor.to(result.dtype)
     return result
 
 

@@ -35,6 +35,11 @@ def estimate(search: Search) -> Estimate:
     return Estimate(low, _merge([each.high for each in estimates], search.space.power_norm))
 
 
+def estimate_is_exact(search: Search) -> bool:
+    """Say whether `estimate` gives the distances themselves, as `score_t` rounds them."""
+    return not search.space.diagonal
+
+
 def exact_distances(search: Search, queries: Tensor, positions: Tensor) -> Tensor:
     """Return the distances of some pairs of a query and a candidate, by the formula in float64."""
     weights = search.space.weights
