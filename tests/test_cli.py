@@ -47,6 +47,36 @@ def test_fit_then_evaluate(tmp_path):
     assert "or set --overwrite" in run(*options, code=1).stderr
 
 
+def test_a_true_false_column_from_standard_input_and_the_advice_that_leads_there(tmp_path):
+    true = Nations().training.triples.tolist()
+    false = [row for row in ([tail, relation, head] for head, relation, tail in true) if row not in true]
+    lines = [f"{h},{t},{r},{label}" for rows, label in ((true, 1), (false, 0)) for h, r, t in rows]
+    text = "\n".join(["source,target,relation,label", *lines])
+    command = ["fit", "-", "-o", tmp_path / "model", "--epochs", 1, "--embedding-dim", 4]
+    assert "--truth-column label" in run(*command, text=text, code=1).stderr
+
+    notices = run(*command, "--truth-column", "label", text=text).stderr
+    assert all(part in notices for part in ("standard input", f"{len(false):,}", "source", true[0][1]))
+    splits = load(tmp_path / "model").splits
+    assert len(splits.known) == len(true)
+    held_out = splits.labels.decode(splits.false_testing).to_numpy().tolist()
+    assert len(held_out) > 50
+    assert all(row in false for row in held_out)
+
+    stored = as_json("evaluate", tmp_path / "model", "--classification")[0]
+    assert stored["triples"] == len(splits.testing) + len(held_out)
+    result = run("evaluate", tmp_path / "model", "-", "--classification", "--truth-column", 4, text=text)
+    assert f"Left out {len(splits.training)} of the {len(true)} triples" in result.stderr
+    assert "Only one file" in run("evaluate", tmp_path / "model", "-", "--negatives", "-", code=2).stderr
+
+
+@pytest.mark.parametrize("command", [["classify"], ["evaluate", "--include-trained"], ["predict", "--queries"]])
+def test_each_command_says_what_it_read(command):
+    text = "NA\tis_inverse\t?\n" if command[0] == "predict" else "NA\tis_inverse\t7\n"
+    notices = run(command[0], MODEL, *command[1:], "-", text=text).stderr
+    assert all(part in notices for part in ("standard input", "is_inverse"))
+
+
 @pytest.mark.parametrize(
     ("advice", "option"),
     [

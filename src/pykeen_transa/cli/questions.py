@@ -9,7 +9,7 @@ import click
 from ..graph.layout import Layout
 from . import options, output
 from .messages import notify
-from .options import FILE, FILE_OR_INPUT, Load
+from .options import FILE_OR_INPUT, Load
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @options.tail
 @click.option("--queries", type=FILE_OR_INPUT, help="A file of triples, each with one cell empty or ?.")
 @click.option("-k", type=int, default=10, show_default=True, help="How many answers.")
-@click.option("--candidates", type=FILE, help="A file of the labels to choose from, one on each line.")
+@click.option("--candidates", type=FILE_OR_INPUT, help="A file of the labels to choose from, one on each line.")
 @click.option("--include-known", is_flag=True, help="Count the graph's own triples as answers.")
 @options.model
 @options.layout
@@ -43,8 +43,9 @@ def predict(
     """Fill in a head, a relation or a tail: give the other two."""
     if [head, relation, tail].count(None) != (1 if queries is None else 3):
         raise click.UsageError("Give two of --head, --relation and --tail, or else --queries.")
+    options.check_one_input(queries, candidates)
     trained = load()
-    labels = _read_labels(candidates, trained)
+    labels = _read_labels(candidates, trained, layout.get("encoding"))
     if queries is None:
         output.show(trained.predict(head, relation, tail, k, candidates=labels, include_known=include_known), form)
     else:
@@ -65,10 +66,12 @@ def classify(load: Load, triples: Path, layout: Layout, form: str) -> None:
     _show_with_problems(trained.classify(triples, **layout), form)
 
 
-def _read_labels(path: Path | None, trained: "TrainedTransA") -> list[str] | None:
+def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | None = None) -> list[str] | None:
     from ..graph.reader import read_labels
 
-    return None if path is None else read_labels(path, [*trained.labels.entities, *trained.labels.relations])
+    if path is None:
+        return None
+    return read_labels(path, [*trained.labels.entities, *trained.labels.relations], encoding)
 
 
 def _show_with_problems(frame: "pd.DataFrame", form: str) -> None:
