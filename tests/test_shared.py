@@ -2,12 +2,18 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
-from helpers import assert_close, assert_same_state, oracle_scores, random_graph, train
+from helpers import assert_close, assert_same_state, magnitudes, oracle_scores, random_graph, train
+from pykeen.datasets import Nations
 from pykeen.hpo import hpo_pipeline
+from pykeen.pipeline import pipeline
 
-from pykeen_transa import SharedTrainingLoop, TransA, adapting
+from pykeen_transa import SharedTrainingLoop, TransA, adapting, recommended_options
+from pykeen_transa.graph.splits import Splits
+from pykeen_transa.plugin.adaptation import Adaptation
+from pykeen_transa.training import settings
 
 DIAGONAL = {"metric_form": "diagonal", "metric_update": "step", "entity_constrainer": None, "irreflexive": True}
 SHARED = {"training_loop": "shared", "loss": "CrossEntropy"}
@@ -135,3 +141,36 @@ def test_refusals():
         train(training_loop_kwargs={"negatives": 0}, **SHARED)
     with pytest.raises(ValueError, match="by_degree must be a number from 0 to 1"):
         train(training_loop_kwargs={"by_degree": 2}, **SHARED)
+
+
+@pytest.mark.parametrize("form", ["full", "diagonal"])
+def test_the_papers_rule_sums_over_the_batchs_own_negatives(form):
+    graph, options = random_graph(), {"metric_update": "paper", "metric_form": form, "embedding_dim": 5}
+    loop, batches = loop_and_batches(graph, options, 20, negatives=7, neighbours=2)
+    batch, adaptation = next(iter(batches)), Adaptation(loop.model, graph)
+    adaptation.finish_batch(batch)
+    triples = torch.cat([as_triples(batch, batch.own), as_triples(batch, batch.pool)], dim=2).flatten(0, 1)
+    kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
+    expected = torch.zeros(4, 5, 5)
+    for own, own_kept in zip(triples, kept, strict=True):
+        a = torch.from_numpy(np.stack([magnitudes(loop.model, triple) for triple in own]))
+        negatives = a[1:][own_kept]
+        expected[own[0, 1]] += a[0].outer(a[0]) - negatives.T @ negatives / len(negatives)
+    if form == "full":
+        assert_close(adaptation.outer_products.triu(), expected.triu())
+    else:
+        assert_close(adaptation.outer_products, expected.diagonal(dim1=1, dim2=2))
+
+
+def test_hpo_leaves_out_options_without_effect():
+    fixed = {"model_kwargs": DIAGONAL | {"metric_update": "fixed"}, "epochs": 1, "training_kwargs": {"use_tqdm": False}}
+    searched = hpo_pipeline(dataset="Nations", model="TransA", n_trials=1, **SHARED | fixed).study.best_params
+    assert {name for name in searched if name.startswith("model.")} == {"model.embedding_dim", "model.metric_scale"}
+
+
+def test_recommended_options_are_fits_and_run_in_the_pipeline():
+    dataset = Nations(create_inverse_triples=True)
+    options = recommended_options(dataset.training)
+    fits = settings.choose(Splits.make(dataset.training, hold_out=False))
+    assert options | {"dataset_kwargs": fits["dataset_kwargs"]} == fits | {"evaluator": "TransA"}
+    assert pipeline(dataset=dataset, use_tqdm=False, **settings.override(options, 16, 8, 0)).get_metric("mrr") > 0.6

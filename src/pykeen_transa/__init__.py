@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .trained import from_pipeline as from_pipeline
     from .trained import load as load
     from .training.experiments import reproduce as reproduce
+    from .training.settings import recommended_options as recommended_options
     from .training.warm import fit_metric as fit_metric
     from .training.warm import warm_start as warm_start
     from .tuning import tune as tune
@@ -49,6 +50,7 @@ _MODULES = {
     "from_pipeline": ".trained",
     "load": ".trained",
     "read_triples": ".graph.reader",
+    "recommended_options": ".training.settings",
     "reproduce": ".training.experiments",
     "tune": ".tuning",
     "warm_start": ".training.warm",

@@ -64,5 +64,6 @@ _once_bound(
         "sampling": partial(_load, "sampler"),
         "evaluation": partial(_load, "evaluator"),
         "training": _load_training,
+        "hpo": partial(_load, "patches.hpo_ranges"),
     },
 )

@@ -83,7 +83,8 @@ def _set_up(study: optuna.Study, splits: Splits, epochs: int | None, seed: int, 
     """Return the options and ranges to search. A study keeps those that it began with, should our defaults change."""
     if _SETUP not in study.user_attrs:
         options = settings.override(settings.choose(splits), None, epochs, seed)
-        study.set_user_attr(_SETUP, {"triples": splits.identity(), "options": options, "ranges": _ranges(options)})
+        ranges = settings.study_ranges(options)
+        study.set_user_attr(_SETUP, {"triples": splits.identity(), "options": options, "ranges": ranges})
     setup = study.user_attrs[_SETUP]
     if "options" not in setup:
         raise ValueError(
@@ -94,15 +95,6 @@ def _set_up(study: optuna.Study, splits: Splits, epochs: int | None, seed: int, 
     if setup["triples"] != splits.identity() or not same_options:
         raise ValueError(f"The study in {folder} has other triples, another seed or other epochs. Use a new folder.")
     return setup
-
-
-def _ranges(options: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
-    ranges: dict[str, tuple[float, float]] = {}
-    for name, group in settings.study_options(options).items():
-        if name.endswith("_kwargs_ranges"):
-            part = name.removesuffix("_kwargs_ranges")
-            ranges |= {f"{part}.{key}": (limits["low"], limits["high"]) for key, limits in group.items()}
-    return ranges
 
 
 def _suggest(trial: optuna.Trial, name: str, low: float, high: float) -> float:

@@ -31,7 +31,7 @@ class DiagonalScore:
     weights: Tensor
     power_norm: bool
     #: Where the backward pass adds dLoss/dw, if anywhere.
-    sums: Tensor | None
+    metric_gradient: Tensor | None
 
 
 def can_fuse(weights: Tensor, num_entities: int) -> bool:
@@ -62,7 +62,7 @@ class _FusedCrossEntropy(torch.autograd.Function):
     ) -> Tensor:
         from .backends.numba.shared import loss_and_gradients
 
-        ctx.sums = score.sums
+        ctx.metric_gradient = score.metric_gradient
         loss, ctx.gradients = loss_and_gradients(vectors, translations, batch, score.weights, score.power_norm, factor)
         return loss
 
@@ -70,8 +70,8 @@ class _FusedCrossEntropy(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.gradients
-        if ctx.sums is not None:
-            ctx.sums.index_add_(0, gradients.rows, gradients.weights, alpha=float(upstream))
+        if ctx.metric_gradient is not None:
+            ctx.metric_gradient.index_add_(0, gradients.rows, gradients.weights, alpha=float(upstream))
         if upstream == 1:  # As it nearly always is, and these tensors are large.
             return gradients.vectors, gradients.translations, None, None, None
         return upstream * gradients.vectors, upstream * gradients.translations, None, None, None

@@ -12,7 +12,9 @@ from torch.optim import Optimizer
 
 from ..core.inverses import both_directions
 from ..core.update import require_finite
-from ..ops.triples import add_outer_products_
+from ..ops.negatives import SharedBatch
+from ..ops.pairwise import pairwise_distances
+from ..ops.triples import add_outer_products_, residual_distances
 from .memory import require_room_for_matrices
 from .model import TransA
 from .representations import is_plain_table, vectors_of
@@ -62,6 +64,9 @@ class Adaptation:
         if self.rule.update == "paper" and isinstance(batch, Mapping) and "negatives" in batch:
             self._add_as_in_paper(batch["positives"], batch["negatives"], batch.get("masks"))
             self._saw_negatives = True
+        if self.rule.update == "paper" and isinstance(batch, SharedBatch):
+            self._add_shared_as_in_paper(batch)
+            self._saw_negatives = True
         if self.rule.update == "step":
             self._batches += 1
             self._length += _schedule_share(optimizer)
@@ -105,9 +110,7 @@ class Adaptation:
     def _add_as_in_paper(self, positives: Tensor, negatives: Tensor, kept: Tensor | None) -> None:
         model, totals = self.model, self.outer_products
         kept = torch.ones_like(negatives[..., 0]) if kept is None else kept
-        # A positive counts once and so do its negatives together. One whose negatives were all filtered has no pair.
-        per_positive = kept.sum(dim=1, keepdim=True).to(totals.dtype)
-        weights = torch.cat([per_positive.sign(), -(kept / per_positive.clamp_min(1))], dim=1)
+        weights = _paper_weights(kept.to(totals.dtype))
         triples = torch.cat([positives[:, None], negatives], dim=1).view(-1, 3).to(totals.device)
         representation = model.entity_representations[0]
         if is_plain_table(representation):
@@ -116,6 +119,30 @@ class Adaptation:
             ids, triples[:, ::2] = triples[:, ::2].unique(return_inverse=True)
             entities = vectors_of(representation, ids)
         add_outer_products_(totals, entities, model.relation_vectors, model.metric_weights, triples, weights.view(-1))
+
+    @torch.enable_grad()
+    def _add_shared_as_in_paper(self, batch: SharedBatch) -> None:
+        """The paper's G is the gradient of its weighted distances, so a backward pass through them adds it."""
+        model, totals, rows = self.model, self.outer_products, batch.rows.flatten()
+        representation = model.entity_representations[0]
+        anchors, own, pool = (
+            vectors_of(representation, ids).detach() for ids in (batch.anchors, batch.own, batch.pool)
+        )
+        translations = model.relation_vectors.detach()[batch.rows]
+        translations[1:] *= -1  # These queries ask for heads.
+        queries = (anchors + translations).flatten(0, 1).requires_grad_()
+        residuals = (queries[:, None] - own.flatten(0, 1)).flatten(0, 1)
+        to_own = residual_distances(residuals, rows.repeat_interleave(own.shape[2]), model.metric_weights, totals)
+        to_pool = pairwise_distances(queries, rows, model.metric_weights, pool, totals, num_entities=model.num_entities)
+        kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
+        torch.cat([to_own.view(len(rows), -1), to_pool], dim=1).backward(_paper_weights(kept.to(totals.dtype)))
+
+
+def _paper_weights(kept: Tensor) -> Tensor:
+    """Weigh each positive and then its (n, k) negatives, of which `kept` marks by 1 those that count."""
+    # A positive counts once and so do its negatives together. One whose negatives were all filtered has no pair.
+    per_positive = kept.sum(dim=1, keepdim=True)
+    return torch.cat([per_positive.sign(), -kept / per_positive.clamp_min(1)], dim=1)
 
 
 def _only_pulls(gradient: Tensor) -> bool:

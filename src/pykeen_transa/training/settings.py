@@ -1,4 +1,4 @@
-"""The pipeline's options: ours for a graph's size, or an experiment file's."""
+"""The pipeline's options: ours for a graph, or an experiment file's."""
 
 import json
 import math
@@ -7,96 +7,112 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
+from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from ..graph.labels import is_among
 from ..graph.splits import Splits
 
 #: What an experiment says about its data. Ours come from the caller instead.
 _DATA_KEYS = ("dataset", "training", "validation", "testing")
 
-
 #: From this many entities on, a step that touches every row costs more than dense Adam gains.
 SPARSE_FROM = 200_000
-#: The dimension shrinks to keep all matrices within this many numbers.
-_MATRIX_ENTRIES = 10**8
-#: From this share of triples that also hold backwards, an eighth of the dimensions is mirrored.
-_SYMMETRIC = 0.05
+#: A graph is dense from this share of linked pairs of entities on, and is then worth the full matrices.
+_DENSE = 0.1
+#: But not past this many triples or relations, as they cost d times as much.
+_MOST_FULL_TRIPLES, _MOST_FULL_RELATIONS = 50_000, 500
+#: With fewer triples for each entity, a graph is thin: uniform negatives are then too easy.
+_THIN = 15
 #: What a study varies: each option between these multiples of our own setting.
-_RANGES: dict[str, dict[str, tuple[float, float]]] = {
-    "model": {"embedding_dim": (0.5, 1.5), "metric_rate": (0.5, 3), "metric_prior": (0.5, 100)},
-    "loss": {"margin": (0.5, 1.5)},
-    "optimizer": {"lr": (0.5, 2), "weight_decay": (0.25, 3)},
-    "negative_sampler": {"num_negs_per_pos": (0.5, 2), "loops": (0.1, 4)},
+_RANGES = {
+    "model.embedding_dim": (0.5, 1.5),
+    "model.metric_scale": (0.4, 2.5),
+    "model.metric_rate": (0.3, 3),
+    "optimizer.lr": (0.5, 2),
+    "optimizer.weight_decay": (0.25, 3),
+    "training_loop.negatives": (0.5, 2),
 }
+
+
+def recommended_options(triples_factory: CoreTriplesFactory) -> dict[str, Any]:
+    """Return :func:`fit`'s settings for a graph, as keyword arguments of ``pipeline``.
+
+    Write ``pipeline(training=training, testing=testing, **recommended_options(training))``. They suit the factory as
+    it is, with or without inverse triples. The model alone ranks better with them.
+    """
+    sizes = triples_factory.num_entities, triples_factory.real_num_relations
+    options = _options_for(triples_factory.mapped_triples, *sizes, triples_factory.create_inverse_triples)
+    del options["dataset_kwargs"]
+    return options | {"evaluator": "TransA"}
 
 
 def choose(splits: Splits) -> dict[str, Any]:
     """Return the options that did best across the benchmark graphs, scaled to this one."""
-    triples, entities, relations = len(splits.training), len(splits.labels.entities), len(splits.labels.relations)
-    degree, sparse = 2 * triples / entities, entities >= SPARSE_FROM
+    return _options_for(splits.training, len(splits.labels.entities), len(splits.labels.relations))
+
+
+def _options_for(triples: Tensor, entities: int, relations: int, inverse: bool | None = None) -> dict[str, Any]:
+    count, degree, sparse = len(triples), 2 * len(triples) / entities, entities >= SPARSE_FROM
+    _, twins = (triples[:, ::2].amin(dim=1) * entities + triples[:, ::2].amax(dim=1)).unique(return_counts=True)
+    dense = 2 * len(twins) >= _DENSE * entities**2 and count <= _MOST_FULL_TRIPLES and relations <= _MOST_FULL_RELATIONS
+    # Without inverse triples one distance serves both directions, which keeps answers quick on a large graph.
+    inverse = dense if inverse is None else inverse
+
+    model: dict[str, Any] = {"metric_update": "step", "irreflexive": True, "entity_constrainer": None, "sparse": sparse}
+    loop: dict[str, Any]
+    if dense:
+        model |= {"metric_form": "full", "embedding_dim": 64, "metric_mirrors": 32}
+        model |= {"metric_scale": 3.0, "metric_rate": 0.1}
+        loop = {"negatives": 24, "by_degree": 0.0}
+    elif degree < _THIN:
+        model |= {"metric_form": "diagonal", "embedding_dim": 64, "metric_scale": 4.0, "metric_rate": 0.1}
+        loop = {"negatives": 128, "by_degree": 0.0, "stand_in": 1.0, "neighbours": 4}
+    else:
+        model |= {"metric_form": "diagonal", "embedding_dim": 64 if sparse else 128}
+        model |= {"metric_scale": 1.0, "metric_rate": 0.2}
+        loop = {"negatives": 256, "by_degree": 0.5}
+
     # An entity with few triples needs more passes; a small graph can afford them, and a huge one cannot.
-    epochs = round(min(max(600 / degree, 30, 6e5 / triples), 100, max(10, 3e7 / triples)))
-    # About a hundred steps an epoch, over the triples and their inverses.
-    batch = min(max(2 ** round(math.log2(2 * triples / 100)), 256), 8192)
-    dim = max(16, min(64, 16 * int(math.sqrt(_MATRIX_ENTRIES / (2 * relations)) / 16)))
+    epochs = round(min(max(250 / degree, 16, min(8e5 / count, 40)), 60, max(10, 3e7 / count)))
+    # About 150 steps an epoch, each with both queries of this many triples.
+    batch = min(max(2 ** round(math.log2(count / 150)), 128), 4096)
     options: dict[str, Any] = {
         "model": "TransA",
-        "model_kwargs": {
-            "embedding_dim": dim,
-            "entity_constrainer": None,
-            "metric_start": "identity",
-            "metric_rate": 0.1,
-            "metric_prior": 20.0,
-            "metric_mirrors": dim // 16 if _symmetric_share(splits.training) >= _SYMMETRIC else 0,
-            "sparse": sparse,
-        },
-        "dataset_kwargs": {"create_inverse_triples": True},
-        "negative_sampler": "mixed",
-        "negative_sampler_kwargs": {"num_negs_per_pos": 8 if sparse else 16, "side": "tail", "loops": 0.04},
-        "training_kwargs": {"num_epochs": epochs, "batch_size": batch},
+        "model_kwargs": model,
+        "dataset_kwargs": {"create_inverse_triples": inverse},
+        "loss": "CrossEntropy",
+        "training_loop": "shared",
+        "training_loop_kwargs": loop,
+        "training_kwargs": {"num_epochs": epochs, "batch_size": 2 * batch if inverse else batch},
     }
-    if degree >= 15 and not sparse:
-        options |= {"loss": "CrossEntropy", "loss_kwargs": {}}
-    else:
-        options |= {"loss": "NSSA", "loss_kwargs": {"margin": 6.0, "adversarial_temperature": 1.0}}
     if sparse:
         return options | {"optimizer": "Adagrad", "optimizer_kwargs": {"lr": 0.3}}
-    # Decay is what keeps the matrices from overfitting. This is its share per epoch; rare entities bear less.
-    rate, decay, steps = 0.03, min(0.6, 0.018 * degree), max(2 * triples / batch, 50)
-    adam = {"lr": rate, "weight_decay": round(decay / (rate * steps), 4), "decoupled_weight_decay": True, "fused": True}
+    # Decay keeps the model from learning its triples by heart. Rare entities bear less of it, and where most linked
+    # pairs are linked twice, knowing them by heart is what predicts.
+    twice = float(torch.where(twins > 1, twins, 0).sum() / count)
+    decay = min(0.6, 0.018 * degree) * (1 - 0.8 * twice**2)
+    return options | adam(0.04, decay, max(count / batch, 50), epochs)
+
+
+def adam(rate: float, decay: float, steps: float, epochs: int) -> dict[str, Any]:
+    """Return Adam on a cosine schedule, which at first shrinks the vectors by `decay` in an epoch of `steps`."""
+    kwargs = {"lr": rate, "weight_decay": round(decay / (rate * steps), 5), "decoupled_weight_decay": True}
     schedule = {"lr_scheduler": "CosineAnnealing", "lr_scheduler_kwargs": {"T_max": epochs}}
-    return options | {"optimizer": "Adam", "optimizer_kwargs": adam, **schedule}
+    return {"optimizer": "Adam", "optimizer_kwargs": kwargs | {"fused": True}, **schedule}
 
 
-def _symmetric_share(triples: Tensor) -> float:
-    sample = triples[:: 1 + len(triples) // 10_000]
-    return float((is_among(sample.flip(1), triples) & (sample[:, 0] != sample[:, 2])).float().mean())
-
-
-def study_options(base: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `hpo_pipeline`'s options for a search around `base`. No trial takes more than a few times as long."""
-    options = {key: value for key, value in base.items() if key not in ("dataset_kwargs", "random_seed")}
-    for part, factors in _RANGES.items():
-        own = base[f"{part}_kwargs"]
-        options[f"{part}_kwargs"] = {key: value for key, value in own.items() if key not in factors}
-        options[f"{part}_kwargs_ranges"] = {
-            key: {
-                "type": type(own[key]),
-                "low": type(own[key])(low * own[key]),
-                "high": type(own[key])(high * own[key]),
-                "log": True,
-            }
-            for key, (low, high) in factors.items()
-            if key in own
-        }
-    options["training_kwargs"] = base["training_kwargs"] | {"use_tqdm": False}
-    return options | {
-        "training_loop_kwargs": {"automatic_memory_optimization": False},
-        "evaluator": "TransA",
-        "evaluation_kwargs": {"use_tqdm": False},
-        "metric": "mrr",
-    }
+def study_ranges(options: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
+    """Return the limits of a search around our `options`, by `part.key`. No trial takes over a few times as long."""
+    ranges = {}
+    for name, (low, high) in _RANGES.items():
+        part, key = name.split(".")
+        own = options[f"{part}_kwargs"].get(key)
+        if key == "embedding_dim" and options["model_kwargs"].get("metric_mirrors"):
+            low = 1  # The mirrors need all the dimensions that they have.
+        if own is not None:
+            ranges[name] = type(own)(low * own), type(own)(high * own)
+    return ranges
 
 
 def read_experiment(config: str | PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:

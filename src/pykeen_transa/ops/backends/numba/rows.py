@@ -1,10 +1,26 @@
 """Kernels that change distinct rows of a table in place."""
 
-import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from .simd import LANES, Pointer, Vector, at, inline, kernel, load, load_within, maximum, multiply_add, prefetch, splat, square_root, store, store_within, total
+from .simd import (
+    LANES,
+    Pointer,
+    Vector,
+    at,
+    inline,
+    kernel,
+    load,
+    load_within,
+    maximum,
+    multiply_add,
+    prefetch,
+    splat,
+    square_root,
+    store,
+    store_within,
+    total,
+)
 from .threads import run_in_parts, written
 
 _AHEAD = 6
