@@ -2,12 +2,15 @@
 
 import os
 from enum import Enum
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
 #: Smaller graphs are served by torch, which is done with them before a kernel would be compiled.
 MIN_ENTITIES = 1000
+#: Beyond this dimension, the Triton kernels' tile of candidates no longer fits in registers.
+MAX_TRITON_DIM = 256
 
 
 class Backend(Enum):
@@ -19,6 +22,8 @@ class Backend(Enum):
     TORCH = "torch"
     #: Compiled kernels, for float32 on CPU.
     NUMBA = "numba"
+    #: Kernels for a GPU's tensor cores, for float32. No GPU has run them, so they have to be asked for.
+    TRITON = "triton"
 
 
 def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
@@ -31,6 +36,8 @@ def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
     """
     if torch_is_recording():
         return Backend.FORMULA
+    if _triton_is_wanted() and _triton_can_take(vectors):
+        return Backend.TRITON
     if vectors.is_cpu and vectors.dtype == torch.float32 and num_entities >= MIN_ENTITIES and _numba_compiles():
         return Backend.NUMBA
     return Backend.TORCH
@@ -39,6 +46,21 @@ def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
 def torch_is_recording() -> bool:
     """Say whether this runs under `torch.compile`, `torch.export`, a trace or a transform of `torch.func`."""
     return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+
+
+def _triton_is_wanted() -> bool:
+    # A matter of the machine and not of the model, so no model stores it.
+    choice = os.environ.get("PYKEEN_TRANSA_BACKEND", "")
+    if choice not in ("", "triton"):
+        raise ValueError(f"PYKEEN_TRANSA_BACKEND must be 'triton' or unset, but is {choice!r}")
+    if choice and find_spec("triton") is None:
+        raise ImportError("PYKEEN_TRANSA_BACKEND=triton needs Triton: pip install triton")
+    return bool(choice)
+
+
+def _triton_can_take(vectors: Tensor) -> bool:
+    runs_here = vectors.is_cuda or (vectors.is_cpu and os.environ.get("TRITON_INTERPRET") == "1")
+    return runs_here and vectors.dtype == torch.float32 and vectors.shape[-1] <= MAX_TRITON_DIM
 
 
 def _numba_compiles() -> bool:

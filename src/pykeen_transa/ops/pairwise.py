@@ -36,6 +36,10 @@ def pairwise_distances(
 
 
 def _distances(queries: Tensor, rows: Tensor, matrices: Tensor, candidates: Tensor, backend: Backend) -> Tensor:
+    if backend is Backend.TRITON:
+        from .backends.triton import pairwise as kernels
+
+        return kernels.distances(queries, rows, matrices, candidates)
     # A lone query gains little from the kernel, and a one-off prediction should not wait for it to load.
     if backend is Backend.NUMBA and len(queries) > 1:
         from .backends.numba.pairwise import distances
@@ -56,12 +60,17 @@ class _PairwiseDistances(torch.autograd.Function):
         backend: Backend,
     ) -> Tensor:
         ctx.save_for_backward(queries, rows, matrices, candidates)
-        ctx.metric_gradient = metric_gradient
+        ctx.metric_gradient, ctx.backend = metric_gradient, backend
         return _distances(queries, rows, matrices, candidates, backend)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
         queries, rows, matrices, candidates = ctx.saved_tensors
-        for_queries, for_candidates = tiled.gradients(queries, rows, matrices, candidates, weights, ctx.metric_gradient)
+        gradients = tiled.gradients
+        if ctx.backend is Backend.TRITON:
+            from .backends.triton import pairwise as kernels
+
+            gradients = kernels.gradients
+        for_queries, for_candidates = gradients(queries, rows, matrices, candidates, weights, ctx.metric_gradient)
         return for_queries, None, None, for_candidates, None, None

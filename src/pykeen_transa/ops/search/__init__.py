@@ -1,8 +1,8 @@
 """Exact ranks and top-k among all candidates.
 
 Every back end estimates all distances cheaply, with a bound on the error, and works out only those that the estimate
-leaves undecided. For a diagonal W the result is that of the formula in float64. For a full W it is that of the model's
-own `score_t`.
+leaves undecided. For a diagonal W, and with Triton, the result is that of the formula in float64. For a full W it is
+otherwise that of the model's own `score_t`.
 """
 
 from collections.abc import Callable, Iterator

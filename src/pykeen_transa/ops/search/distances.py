@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from ...core.bounds import product_tolerance
-from ...core.formula import distance
 from ...core.search import Direction, Search, widen
+from ..backends.torch.triples import RelationTiles
+from ..dispatch import Backend, choose_backend
 from ..pairwise import pairwise_distances
 
-#: Entries of vectors or matrices held at a time: what fits a CPU's cache, and what keeps an accelerator busy.
+#: Entries of vectors held at a time: what fits a CPU's cache, and what keeps an accelerator busy.
 _CPU_TILE, _DEVICE_TILE = 2**17, 2**25
 
 
@@ -37,24 +38,26 @@ def estimate(search: Search) -> Estimate:
 
 def estimate_is_exact(search: Search) -> bool:
     """Say whether `estimate` gives the distances themselves, as `score_t` rounds them."""
-    return not search.space.diagonal
+    backend = choose_backend(search.candidates, len(search.space.entities))
+    return not search.space.diagonal and backend is not Backend.TRITON
 
 
 def exact_distances(search: Search, queries: Tensor, positions: Tensor) -> Tensor:
     """Return the distances of some pairs of a query and a candidate, by the formula in float64."""
-    weights = search.space.weights
-    size = max(1, _tile(weights) // weights[0].numel())
+    size = max(1, _tile(queries) // search.candidates.shape[1])
     by_direction = []
     for direction in search.directions:
         points = search.points(direction)
+        used, slots = direction.rows.unique(return_inverse=True)
+        weights = widen(search.space.weights[used])
         parts = []
         for own, chosen in zip(queries.split(size), positions.split(size), strict=True):
-            residuals = points[own] - search.candidates[chosen]
-            own_weights = widen(weights[direction.rows[own]])
+            a = (points[own] - search.candidates[chosen]).abs_()
             if search.space.diagonal:
-                parts.append((own_weights * residuals.square()).sum(dim=1))
+                products = weights[slots[own]] * a
             else:
-                parts.append(distance(residuals, own_weights))
+                products = RelationTiles(a, slots[own], len(used)).times(weights)
+            parts.append((products * a).sum(dim=1))
         by_direction.append(torch.cat(parts))
     return _merge(by_direction, search.space.power_norm)
 
@@ -81,6 +84,10 @@ def _diagonal_estimate(search: Search, direction: Direction) -> Estimate:
 def _full_estimate(search: Search, direction: Direction) -> Estimate:
     space = search.space
     points = search.points(direction).to(space.entities.dtype)
+    if not estimate_is_exact(search):
+        from ..backends.triton.pairwise import bounds
+
+        return Estimate(*bounds(points, direction.rows, space.weights, search.candidates))
     distances = pairwise_distances(
         points, direction.rows, space.weights, search.candidates, num_entities=len(space.entities)
     )
