@@ -196,10 +196,17 @@ def only_seen(triples: Tensor) -> Tensor:
 
 def distinct_triples(triples: Tensor) -> Tensor:
     """Return the distinct rows in order, as `unique(dim=0)` does, but many times sooner."""
-    ids = triples.numpy()
-    sizes = [int(size) + 1 for size in ids.max(axis=0, initial=0)]
-    keys = np.sort(np.ravel_multi_index(tuple(ids.T), sizes))
-    return torch.from_numpy(np.stack(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], sizes), axis=1))
+    columns = tuple(triples.numpy().T)
+    sizes = [int(column.max(initial=0)) + 1 for column in columns]
+    keys = np.ravel_multi_index(columns, sizes)
+    keys.sort()
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    keys = keys[is_new]
+    distinct = np.empty((len(keys), 3), np.int64)
+    np.divmod(keys, sizes[2], out=(keys, distinct[:, 2]))
+    np.divmod(keys, sizes[1], out=(distinct[:, 0], distinct[:, 1]))
+    return torch.from_numpy(distinct)
 
 
 def distinct_ids(rows: pd.DataFrame, labels: Labels) -> Tensor:

@@ -70,7 +70,7 @@ def read(
     check_layout(layout)
     name = _name(triples)
     if isinstance(triples, TriplesFactory):
-        rows = Labels.of_factory(triples).decode(triples.mapped_triples).astype("category")
+        rows = _factory_rows(triples)
         reading = Reading(rows, None, None, summarize(name, rows, None, "", queries))
     else:
         try:
@@ -88,6 +88,12 @@ def read(
             raise ValueError(f"Cannot read {name}: {error}.") from None
     logger.info("%s", reading.summary)
     return reading
+
+
+def _factory_rows(factory: TriplesFactory) -> pd.DataFrame:
+    labels, ids = Labels.of_factory(factory), factory.mapped_triples.cpu().numpy()
+    columns = {name: pd.Categorical.from_codes(ids[:, i], labels.of_column(name)) for i, name in enumerate(COLUMNS)}
+    return pd.DataFrame(columns)
 
 
 def _name(triples: Triples) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .labels import COLUMNS, used_labels
+from .labels import COLUMNS
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Reading:
     """Triples as they came in."""
 
     #: The categorical columns head, relation and tail: in order, repeats included, numbered from 0. A gap is "".
+    #: Head and tail have the same categories.
     rows: pd.DataFrame
     #: Whether each row is true, if a `truth_column` was named and found.
     truth: np.ndarray | None
@@ -37,7 +38,7 @@ def summarize(source: str, rows: pd.DataFrame, truth: np.ndarray | None, columns
     summary = f"Read {_count(len(rows), 'query', 'queries') if queries else _count(len(rows), 'triple', 'triples')}"
     summary += f" from {source}" + (f" (columns {columns})" if columns else "")
     if not queries:
-        entities, relations = len(used_labels(rows["head"], rows["tail"])), len(used_labels(rows["relation"]))
+        entities, relations = (len(rows[name].cat.categories) for name in ("head", "relation"))
         summary += f": {_count(entities, 'entity', 'entities')}, {_count(relations, 'relation', 'relations')}"
     if truth is not None:
         summary += f"; {np.count_nonzero(~truth):,} marked as false"

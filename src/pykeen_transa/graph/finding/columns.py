@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..formats.table import TEXT
+from ..formats.vocabulary import TEXT
 from ..labels import COLUMNS
 from .order import likelier_order, order_by_model
 from .request import Request

@@ -1,14 +1,17 @@
 """Tells from the labels themselves which column holds the relations."""
 
+import re
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from ..labels import UNKNOWN, Labels
 from .sheet import Sheet
 
 #: From this many rows on, it says something that a column has few labels.
 _FEW_ROWS, _SOME_ROWS = 8, 20
+_STEM = re.compile(r".*[/:#]|\D*(?=\d+$)")
 
 
 def likelier_order(sheet: Sheet, positions: list[int], trusted: bool = False) -> list[int] | None:
@@ -27,7 +30,8 @@ def likelier_order(sheet: Sheet, positions: list[int], trusted: bool = False) ->
         return shared(one, other) / max(1, count[one] + count[other] - shared(one, other))
 
     # Where entities and relations are both numbered from 0, a shared label means little.
-    numbered = sheet.is_numeric(middle) and sheet.is_numeric(first) and sheet.is_numeric(last)
+    numbered = all(map(sheet.is_numeric, (middle, first, last)))
+    stems = {position: _stems(sheet, position) for position in positions}
     for suspect, end, order in ((last, first, [first, last, middle]), (first, last, [middle, first, last])):
         has_fewer = count[suspect] < count[middle]
         # Heads and tails come from one set of entities.
@@ -41,13 +45,24 @@ def likelier_order(sheet: Sheet, positions: list[int], trusted: bool = False) ->
                 enough = has_fewer or overlap >= 0.4 or shared(middle, end) >= max(3, count[middle] / 4)
             if enough:
                 return order
-        # In a graph of drugs and diseases they do not, but there are far fewer relations than entities.
+        # A small sample of a large graph repeats no entity, but its ids are alike, as Q5 and Q42 are beside P31.
+        are_alike = stems[middle].isin(stems[end].dropna()).mean() > 0.5
+        stands_out = not stems[suspect].isin(stems[middle].dropna()).any()
+        if not trusted and has_fewer and are_alike and stands_out:
+            return order
+        # In a graph of drugs and diseases they are neither, but there are far fewer relations than entities.
         ends_differ = likeness(first, last) < 0.5 if numbered else 10 * shared(first, last) < count[suspect]
         is_few = 1.5 * count[suspect] <= count[middle] and 3 * count[suspect] <= len(sheet) >= _FEW_ROWS
         is_fewest = count[suspect] <= count[end]
         if not trusted and ends_differ and is_few and is_fewest and (suspect == last or _leads(sheet, positions)):
             return order
     return None
+
+
+def _stems(sheet: Sheet, position: int) -> pd.Series:
+    """Return what a column's first labels have before their number or their local name, or None if they have none."""
+    labels = pd.Series(sheet.labels.take(np.unique(sheet.column(position)[:200])).to_pylist(), dtype=object)
+    return labels.map(lambda label: (match := _STEM.match(label)) and match[0])
 
 
 def _leads(sheet: Sheet, positions: list[int]) -> bool:
@@ -69,7 +84,7 @@ def order_by_model(sheet: Sheet, positions: list[int], model: Labels) -> list[in
     }
     if len(positions) == 3:
         head, relation, tail = positions
-        if len(sheet) < _FEW_ROWS and sheet.is_numeric(relation):
+        if len(sheet) < _FEW_ROWS and all(map(sheet.is_numeric, positions)):
             return None
         # The usual order wins unless another is clearly better.
         fits[head, relation, tail] = (as_entity[head] + as_relation[relation] + as_entity[tail]) / 3 + 0.1

@@ -64,7 +64,9 @@ class Sheet:
         return pc.mean(pc.match_substring_regex(self.values(position), pattern)).as_py() or 0.0
 
     def is_numeric(self, position: int) -> bool:
-        return self.share(position, _NUMERIC) == 1
+        first = self.labels.take(self.column(position)[:1])
+        could_be = pc.all(pc.match_substring_regex(first, f"{_NUMERIC}|^$")).as_py()
+        return bool(could_be) and self.share(position, _NUMERIC) == 1
 
     def code(self, label: str) -> int:
         """Return a label's code, or -1."""

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .table import NESTED, TEXT, Table, Vocabulary
+from .table import NESTED, Table
+from .vocabulary import TEXT, Vocabulary
 
 #: Past this, a float no longer holds every integer.
 _EXACT = 2**53

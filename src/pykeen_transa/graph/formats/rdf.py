@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from .extras import import_extra
-from .table import TEXT, Table, TableBuilder
+from .table import Table, TableBuilder
 from .text import Text
+from .vocabulary import TEXT
 
 _NODE = r"(<[^<>\s]*>|_:\S+)"
 _STATEMENT = re.compile(rf'\s*{_NODE}\s*<[^<>\s]*>\s*({_NODE}|".*"\S*)(\s*{_NODE})?\s*\.\s*(#.*)?')

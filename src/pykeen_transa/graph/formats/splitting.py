@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from .dialect import Dialect
 from .limits import MAX_COLUMNS
-from .table import TEXT, Table, TableBuilder
+from .table import Table, TableBuilder
 from .text import Text
+from .vocabulary import TEXT
 
 
 def split(text: Text, dialect: Dialect, quoting: bool) -> Table:

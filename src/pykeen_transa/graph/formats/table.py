@@ -6,15 +6,12 @@ from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .limits import MAX_COLUMNS
+from .vocabulary import TEXT, Vocabulary
 
-TEXT = pa.large_string()
 #: Stands for a cell that holds a list or a record.
 NESTED = "\0nested"
-#: Text waits until there are this many bytes of it, since each round of numbering hashes the labels so far again.
-_ROUND = 2**28
 
 
 @dataclass
@@ -39,33 +36,6 @@ class Table:
     is_graph: bool = False
     #: What was left out, for the user to hear.
     notes: list[str] = field(default_factory=list)
-
-
-class Vocabulary:
-    """Numbers cells in the order in which they first appear."""
-
-    def __init__(self) -> None:
-        self._labels = pa.array([""], TEXT)
-        self._waiting: list[pa.Array] = []
-        self._waiting_bytes = 0
-        self._codes = [np.zeros(0, np.int32)]
-
-    def add(self, cells: pa.Array) -> None:
-        self._waiting.append(cells)
-        self._waiting_bytes += cells.nbytes
-        if self._waiting_bytes > max(_ROUND, self._labels.nbytes):
-            self._number()
-
-    def finish(self) -> tuple[pa.Array, np.ndarray]:
-        """Return the distinct cells, and the position among them of each cell that was added."""
-        self._number()
-        return self._labels, np.concatenate(self._codes)
-
-    def _number(self) -> None:
-        earlier, *chunks = pc.dictionary_encode(pa.chunked_array([self._labels, *self._waiting])).chunks
-        self._labels = earlier.dictionary
-        self._codes += [chunk.indices.to_numpy() for chunk in chunks]
-        self._waiting, self._waiting_bytes = [], 0
 
 
 class TableBuilder:
