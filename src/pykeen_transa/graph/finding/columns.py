@@ -75,7 +75,8 @@ def named_columns(sheet: Sheet, free: list[int], request: Request) -> Roles | No
         return Roles(*columns)
     if request.queries and len(columns) > 3:
         return roles
-    raise ValueError(_describe_missing(sheet, roles, [column for column in columns if column not in roles.found]))
+    others = [position for position in columns if position not in roles.found]
+    raise ValueError(_describe_missing(sheet, roles, [other for other in others if sheet.column(other).any()]))
 
 
 def _edge_list(sheet: Sheet, roles: Roles) -> Roles | None:

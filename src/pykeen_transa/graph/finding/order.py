@@ -38,7 +38,7 @@ def likelier_order(sheet: Sheet, positions: list[int], trusted: bool = False) ->
         overlap = likeness(middle, end)
         if overlap > 2 * likeness(first, last):
             if trusted:
-                enough = has_fewer and overlap >= 0.5 and not numbered and len(sheet) >= _FEW_ROWS
+                enough = overlap >= 0.5 and not numbered and len(sheet) >= _FEW_ROWS
             elif numbered:
                 enough = overlap >= (0.5 if has_fewer else 0.8)
             else:

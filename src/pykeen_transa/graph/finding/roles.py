@@ -67,7 +67,7 @@ def find_roles(names: Sequence[str]) -> Roles:
     if ends := _best([(_pair_rank(h, t), (h.position, t.position)) for h, t in product(heads, tails)]):
         return Roles(ends[0], relation, ends[1])
     either = [i for i, name in enumerate(names) if _EITHER_END.fullmatch(plain(name.removesuffix(".1")))]
-    if len(either) == 2 and not heads and not tails:
+    if len(either) == 2 and all(match.position in either for match in heads + tails):
         return Roles(either[0], relation, either[1])
     head, tail = (matches[0].position if len(matches) == 1 else None for matches in (heads, tails))
     return Roles(head, relation, tail)

@@ -36,7 +36,9 @@ class Dialect:
         cells = _filled(line, self.delimiter)
         if cells < 2 or (_is_prose(line, self.delimiter) and not self.is_spaced):
             return True
-        return bool(_COMMENT_START.match(line)) and (self.delimiter == " " or cells not in self.widths)
+        if self.delimiter == " " and line.lstrip("#").startswith(" "):
+            return True
+        return bool(_COMMENT_START.match(line)) and cells not in self.widths
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,0 +1,265 @@
+"""Finding the triples in a table, from a file and from a DataFrame alike."""
+
+import io
+import logging
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from graph_files import WRITERS, advice, rows_of
+from pykeen.datasets import Nations
+
+from pykeen_transa import read_triples
+from pykeen_transa.graph.labels import COLUMNS, Labels
+from pykeen_transa.graph.reader import read
+
+RNG = random.Random(0)
+KINDS = {"treats": ["flu", "gout", "acne", "mumps"], "binds": ["ACE", "EGFR", "TNF"], "causes": ["rash", "itch"]}
+DRUGS = ["aspirin", "théine", "statin", "insulin", "quinine", "heparin"]
+GRAPH = RNG.sample([[drug, kind, tail] for drug in DRUGS for kind in KINDS for tail in KINDS[kind]], 30)
+LABELS = Labels.of_rows(pd.DataFrame(GRAPH, columns=COLUMNS))
+
+
+def table(template, rows=GRAPH):
+    """Fill in a row's template, which may use the triple, its number n, and a flag that is 0 in every third row."""
+    return "".join(template.format(h=h, r=r, t=t, n=n, flag=min(n % 3, 1)) + "\n" for n, (h, r, t) in enumerate(rows))
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "graph").write_text(text, encoding="utf-8")
+        return tmp_path / "graph"
+
+    return write
+
+
+@pytest.fixture(params=["file", "DataFrame"])
+def given(request, file):
+    """Hand over a CSV text as it is, or as pandas reads it."""
+
+    def give(header, rows):
+        text = f"{header}\n{rows}" if header else rows
+        return file(text) if request.param == "file" else pd.read_csv(io.StringIO(text), header=0 if header else None)
+
+    return give
+
+
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [
+        ("source,target,relation", "{h},{t},{r}"),
+        (":START_ID(Drug),:END_ID(Thing),since:int,:TYPE", "{h},{t},19{n},{r}"),
+        ("Entity,Relation,Entity", "{h},{r},{t}"),
+        ("Entity 2,Entity 1,Relationship Type", "{t},{h},{r}"),
+        ("source,subject,predicate,object,type", "db{n},{h},{r},{t},x"),
+        ("source_type,source_id,edge_id,edge_type,target_type,target_id", "Drug,{h},{n},{r},Thing,{t}"),
+        ("head,head_id,relation,tail_id", "x,{h},{r},{t}"),
+        ("from,to,label", "{h},{t},{r}"),
+        ("source,effect,target", "{h},{r},{t}"),
+        ("drug,relation,disease", "{h},{r},{t}"),
+        ("head,relation,tail,label", "{h},{r},{t},1"),
+        (",head,relation,tail", "{n},{h},{r},{t}"),
+    ],
+)
+def test_names_find_the_columns(given, header, template):
+    assert rows_of(given(header, table(template))) == GRAPH
+
+
+@pytest.mark.parametrize(
+    ("header", "template", "cause"),
+    [
+        (None, "{h},{t},{r}", "column 2 seems to hold entities"),
+        (None, "{r},{h},{t}", "column 2 seems to hold entities"),
+        ("a,b,c", "{h},{t},{r}", "seems to hold entities|may be a header"),
+        (None, "{h},{t},0.{n},{r}", "4 columns"),
+        ("Source,Target,Type,Id,Label", "{h},{t},Directed,{n},{r}", "has only .'Directed'"),
+        ("from,to,type,action", "{h},{t},edge,{r}", "has only .'edge'"),
+        ("source,target,weight,action", "{h},{t},0.5,{r}", "usual name for the relation"),
+    ],
+)
+def test_a_refusal_names_a_remedy_that_gives_the_graph(given, header, template, cause):
+    source, options = given(header, table(template)), {"header": True} if header == "a,b,c" else {}
+    with pytest.raises(ValueError, match=cause) as refusal:
+        read(source, **options)
+    assert rows_of(source, **options, **dict(advice(refusal.value)[:1])) == GRAPH
+
+
+def test_names_that_the_rows_contradict(given):
+    rows = Nations().testing.triples.tolist()
+    with pytest.raises(ValueError, match="column 'tail' the relations"):
+        read(given("head,relation,tail", table("{h},{t},{r}", rows)))
+    # More relations than entities is no fault.
+    assert rows_of(given(None, table("{h},{r},{t}", rows))) == rows
+
+
+def test_one_relation_beside_its_sources_and_one_head_with_many_properties_are_graphs(given):
+    rows = [[h, "treats", t] for h, _, t in GRAPH]
+    assert rows_of(given("head,relation,tail,origin", table("{h},{r},{t},db{flag}", rows))) == rows
+    rows = [[person, f"has {key}", f"{key} of {person}"] for person in ("Ann", "Bo") for key in "abcdef"]
+    assert rows_of(given(None, table("{h},{r},{t}", rows))) == rows
+
+
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [("head,relation,tail,label", "0 1"), (None, "-1 1"), ("s,p,o,ok", "FALSE TRUE"), ("s,p,o,negated", "yes no")],
+)
+def test_a_truth_column_must_be_named(given, header, words):
+    truth = [n % 3 > 0 for n in range(len(GRAPH))]
+    lines = (",".join([*row, words.split()[true]]) + "\n" for row, true in zip(GRAPH, truth, strict=True))
+    source = given(header, "".join(lines))
+    for options in ({"columns": [0, 1, 2]}, {"labels": LABELS}, {}):
+        with pytest.raises(ValueError, match="mark rows as true or false") as refusal:
+            read(source, **options)
+    named, ignored = (dict([option]) for option in advice(refusal.value))
+    assert read(source, **named).truth.tolist() == truth
+    assert read_triples(source, **named).num_triples == sum(truth)
+    assert rows_of(source, **ignored) == GRAPH
+
+
+def test_a_truth_column_that_is_absent_or_unclear(given):
+    source = given("head,relation,tail,score", table("{h},{r},{t},{n}"))
+    with pytest.raises(ValueError, match="no column for"):
+        read(source, truth_column="label")
+    assert read(source, truth_column="label", labels=LABELS).truth is None
+    with pytest.raises(ValueError, match="has '2' in column 'score'"):
+        read(source, truth_column="score")
+
+
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [(None, "{h},{t}"), ("source,target", "{h},{t}"), ("to,from,weight", "{t},{h},0.{n}"), (None, "{h},{t},0.{flag}5")],
+)
+def test_an_edge_list_needs_a_name_for_its_relation(given, header, template):
+    source = given(header, table(template))
+    with pytest.raises(ValueError, match="edge list") as refusal:
+        read(source)
+    assert rows_of(source, **dict(advice(refusal.value)[:2])) == [[h, "linked_to", t] for h, _, t in GRAPH]
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["({h}, {r}, {t})", "['{h}', '{r}', '{t}']", "<{h},{r},{t}>", "{{{h},{r},{t}}};", "{h},{r},{t} .", "{h},{r},{t};"],
+)
+def test_wrapping_is_refused(given, template):
+    with pytest.raises(ValueError, match=r"labels carry the|both commas and semicolons"):
+        read(given(None, table(template)))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["e2", "r", "e1"], ["e2", "r", "e3"], ["e3", "r", "e4"]],
+        [["node2", "edge", "node1"], ["node3", "edge", "node4"]],
+        [["o", "p", "s"], ["s", "p", "a"]],
+        [["target", "type", "source"], ["source", "type", "target"], ["a", "type", "b"]],
+        [["head", "above", "tail"], ["neck", "above", "tail"]],
+    ],
+)
+def test_a_row_whose_labels_are_data_is_no_header(file, rows):
+    assert rows_of(file(table("{h}\t{r}\t{t}", rows))) == rows
+
+
+def test_a_header_stays_one_when_a_name_is_also_a_label(file):
+    rows = [["head", "above", "tail"], ["neck", "type", "part"]]
+    for header in ("head,relation,tail", "source,type,target"):
+        assert rows_of(file(f"{header}\n" + table("{h},{r},{t}", rows))) == rows
+
+
+def test_a_header_or_a_triple_in_the_wrong_place(file):
+    with pytest.raises(ValueError, match=r"line 31.* looks like a header"):
+        read(file(table("{h},{r},{t}") + "tail,relation,head\n" + table("{t},{r},{h}")))
+    with pytest.raises(ValueError, match="may be its first triple"):
+        read(pd.read_csv(file(table("{h},{r},{t}"))))
+    frame = pd.read_csv(file(2 * ("\ufeffhead,relation,tail\n" + table("{h},{r},{t}"))))
+    assert rows_of(frame) == 2 * GRAPH
+    assert read(frame).frame.index.tolist() == [*range(30), *range(31, 61)]
+
+
+@pytest.mark.parametrize("delimiter", "\t, ")
+def test_comments_go_and_labels_with_a_hash_stay(file, delimiter):
+    rows = [*GRAPH, ["#metoo", "binds", "#tag"], ["# of pills", "treats", "flu"]]
+    lines = WRITERS[{"\t": "TSV", ",": "CSV", " ": "spaces"}[delimiter]](None, rows).decode().splitlines()
+    comments = ["# checked twice", "#", '# by Ann, Bo, and "Cy', "## a b", "#todo", f"# {lines[0]}"]
+    assert rows_of(file("\n".join(comments * 30 + lines[:9] + comments + lines[9:]))) == rows
+
+
+def test_a_long_preamble_and_a_header_that_is_a_comment(file):
+    preamble = "Exported by Ann, on Monday, from the database, by hand\n" + "Note\n" * 50
+    assert rows_of(file(preamble + "to,from,type\n" + table("{t},{h},{r}"))) == GRAPH
+    assert rows_of(file("# drug\teffect\tdisease\n" + table("{h}\t{r}\t{t}"))) == GRAPH
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_further_cells_on_some_rows_need_columns(file, delimiter):
+    path = file((table("{h},{r},{t}") + "statin,treats,flu,since,1999\n").replace(",", delimiter))
+    with pytest.raises(ValueError, match="line 31 has more than 3 cells") as refusal:
+        read(path)
+    assert rows_of(path, **dict(advice(refusal.value))) == [*GRAPH, ["statin", "treats", "flu"]]
+
+
+@pytest.mark.parametrize("row", ["statin,treats,pain, chronic", "1,2-diol,treats,flu"])
+def test_columns_do_not_hide_a_label_that_was_cut_in_two(file, row):
+    with pytest.raises(ValueError, match=r"line 31 has more than 3 cells.* in quotes\.$"):
+        read(file(table("{h},{r},{t}") + row), columns=[0, 1, 2])
+
+
+def test_two_spellings_of_an_accent_are_one_label(given):
+    composed, decomposed = "théine", "the\u0301ine"
+    assert rows_of(given(None, f"{decomposed},r,b\nb,r,{composed}\n")) == [[composed, "r", "b"], ["b", "r", composed]]
+    assert rows_of(given(None, f"{decomposed},r,b\n")) == [[decomposed, "r", "b"]]
+    for known, asked in ((composed, decomposed), (decomposed, composed), (" a", "a")):
+        assert Labels(pd.Index(["b", known]), pd.Index(["r"])).find("head", asked) == 1
+
+
+def test_spellings_that_a_model_tells_apart_stay_apart():
+    labels = Labels(pd.Index(["a", " a", "é", "e\u0301", "7.0"]), pd.Index(["r"]))
+    for rows, ids in [
+        ([[" a", "r", "a"], ["e\u0301", "r", "é"]], [[1, 0, 0], [3, 0, 2]]),
+        ([[7.0, "r", "a"]], [[4, 0, 0]]),
+    ]:
+        assert labels.encode(read(rows, labels=labels).rows).tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [("", "{h},{r},{t}"), ("", "{h},{t},{r}"), ("", "{r},x{n},{h},{t}"), ("drug,effect,disease\n", "{h},{r},{t}")],
+)
+def test_a_models_labels_settle_a_small_file(file, header, template):
+    for start in range(0, 30, 3):
+        rows = GRAPH[start : start + 3]
+        assert rows_of(file(header + table(template, rows)), labels=LABELS) == rows
+
+
+def test_a_frame_of_queries_keeps_its_integers_and_comes_back():
+    frame = pd.DataFrame({"note": [[1], [2]], "head": [7, np.nan], "relation": 0, "tail": [None, 8]}, index=["x", "y"])
+    reading = read(frame, queries=True)
+    assert reading.rows.to_numpy().tolist() == [["7", "0", ""], ["", "0", "8"]]
+    assert reading.frame is frame
+    assert rows_of(frame.drop(columns="tail"), queries=True)[0] == ["7", "0", ""]
+    with pytest.raises(ValueError, match="row 0, counted from 0, has no tail"):
+        read(frame)
+
+
+def test_rows_arrays_and_factories():
+    for rows in (GRAPH, map(tuple, GRAPH), np.array(GRAPH), [dict(zip("spo", row, strict=True)) for row in GRAPH]):
+        assert rows_of(rows) == GRAPH
+    assert sorted(rows_of(read_triples(GRAPH))) == sorted(GRAPH)
+    assert rows_of([("h", "r", "t")]) == [["h", "r", "t"]]
+    assert rows_of([], labels=LABELS) == []
+
+
+def test_it_says_what_it_read(file, caplog):
+    caplog.set_level(logging.INFO, "pykeen_transa")
+    path = file("to,from,type,ok\nb,a,r,yes\nc,a,r,no\n")
+    read(path, truth_column="ok")
+    assert caplog.messages == [
+        f"Read 2 triples from {path} (columns 'from', 'type', 'to'): 3 entities, 1 relation; 1 marked as false.\n"
+        "The first: head 'a', relation 'r', tail 'b'."
+    ]
+
+
+def test_a_misspelt_option_is_an_error():
+    with pytest.raises(TypeError, match="'colums'"):
+        read_triples(GRAPH, colums=[0, 1, 2])
