@@ -15,7 +15,7 @@ from pykeen.training.callbacks import MultiTrainingCallback, TrainingCallback
 
 # Modules and not their names: importing one of them first is one of the things that lead here.
 from .. import callback, model
-from . import overhead, sparse_steps
+from . import joint_scoring, overhead, sparse_steps
 
 _train = TrainingLoop.train
 
@@ -40,6 +40,7 @@ def _train_with_callback(self: TrainingLoop, *args: Any, **kwargs: Any) -> list[
             sparse_steps.refuse_what_needs_dense_gradients(self, options, every_callback)
             stack.enter_context(sparse_steps.using_adagrad_kernel(self))
         stack.enter_context(ours.during_run(models, options["triples_factory"]))
+        stack.enter_context(joint_scoring.scoring_in_one_call(self))
         stack.enter_context(overhead.low_memory_overhead())
         return _train(**options)
 

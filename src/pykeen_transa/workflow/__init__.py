@@ -1,0 +1,1 @@
+"""Only what the first release's pickles look for under this name."""
