@@ -31,12 +31,10 @@ def pytest_unconfigure():
 def backend(request, monkeypatch):
     """Send small graphs down each of the two paths, in tiles small enough that there are several."""
     from pykeen_transa.ops import dispatch
-    from pykeen_transa.ops.backends import numba as kernels
     from pykeen_transa.ops.backends.numba import threads
     from pykeen_transa.ops.backends.torch import pairwise
 
-    monkeypatch.setattr(kernels, "MIN_ROWS", 1 if request.param == "kernels" else 10**9)
-    monkeypatch.setattr(dispatch, "MIN_ENTITIES", kernels.MIN_ROWS)
+    monkeypatch.setattr(dispatch, "MIN_ENTITIES", 1 if request.param == "kernels" else 10**9)
     monkeypatch.setattr(pairwise, "_CPU_TILE", 2**10)
     monkeypatch.setattr(threads, "_WORK_PER_THREAD", 1)
     return request.param

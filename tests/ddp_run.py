@@ -8,11 +8,12 @@ import torch
 from pykeen_transa.plugin.lightning import ShardedSLCWA, TransALightningCallback
 
 MODEL = {"embedding_dim": 8, "loss": "nssa", "random_seed": 1}
+RUNS = {"loss": {}, "step": {"metric_update": "step", "metric_form": "diagonal"}}
 
 
 class Record(pytorch_lightning.Callback):
-    def __init__(self):
-        self.epochs = []
+    def __init__(self, name):
+        self.name, self.epochs = name, []
 
     def on_train_epoch_start(self, *_):
         self.epochs.append([])
@@ -21,7 +22,7 @@ class Record(pytorch_lightning.Callback):
         self.epochs[-1].append(batch)
 
     def on_train_end(self, trainer, module):
-        torch.save((self.epochs, module.model.state_dict()), f"{sys.argv[1]}/{trainer.global_rank}.pt")
+        torch.save((self.epochs, module.model.state_dict()), f"{sys.argv[1]}/{self.name}-{trainer.global_rank}.pt")
 
 
 def make_trainer(**options):
@@ -34,4 +35,6 @@ def make_module(kind=ShardedSLCWA, **options):
 
 
 if __name__ == "__main__":
-    make_trainer(devices=2, strategy="ddp", callbacks=[TransALightningCallback(), Record()]).fit(make_module())
+    for name, options in RUNS.items():
+        callbacks = [TransALightningCallback(), Record(name)]
+        make_trainer(devices=2, strategy="ddp", callbacks=callbacks).fit(make_module(**options))

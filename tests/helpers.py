@@ -1,5 +1,6 @@
 """Small graphs, odd models and the float64 oracle."""
 
+import copy
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from pykeen.pipeline import pipeline
 from pykeen.triples import CoreTriplesFactory
+from torch.nn.functional import normalize
 
 from pykeen_transa import TransA
 
@@ -59,8 +61,13 @@ def assert_valid_matrices(matrices):
 
 
 def assert_adapted(model):
+    """Many of the matrices have left those that training starts from, by more than a factor."""
     assert_valid_matrices(model.metric_matrices)
-    assert model.metric_matrices.triu(1).amax() > 1e-3
+    start = copy.deepcopy(model.metric)
+    start.reset_parameters()
+    before, after = (normalize(weights.flatten(1)) for weights in (start.matrices, model.metric_weights))
+    moved = (after - before).abs().amax(dim=1) > 1e-4
+    assert moved.float().mean() >= 0.25, f"only {int(moved.sum())} of {len(moved)} matrices have moved"
 
 
 def assert_same_state(first, second):

@@ -33,12 +33,12 @@ def test_the_evaluator_has_no_option_that_ours_would_ignore():
 
 
 def test_an_embedding_wraps_torchs():
-    assert isinstance(Embedding(3, shape=2)._embeddings, torch.nn.Embedding), "representations: Table needs this"
+    assert isinstance(Embedding(3, shape=2)._embeddings, torch.nn.Embedding), "representations: ours needs this"
 
 
 def test_inverse_triples():
     doubled = random_graph(inverse=True)._add_inverse_triples_if_necessary(torch.tensor([[5, 3, 7]]))
-    assert doubled.tolist() == [[5, 6, 7], [7, 7, 5]], "adaptation, queries, warm: relation r is rows 2r and 2r + 1"
+    assert doubled.tolist() == [[5, 6, 7], [7, 7, 5]], "core.inverses: relation r is rows 2r and 2r + 1"
 
 
 def test_the_order_of_events_in_training():

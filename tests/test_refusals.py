@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from helpers import assert_adapted, random_graph, random_model, train
+from pykeen.models import ERModel
 from pykeen.pipeline import pipeline
 from pykeen.training import SLCWATrainingLoop
 
@@ -51,6 +52,10 @@ def test_the_callback_with_another_model():
         train(model="TransE", training_kwargs={"callbacks": TransACallback()})
 
 
+def clipping(name, **options):
+    return {"callbacks": name, "callbacks_kwargs": options}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -59,6 +64,8 @@ def test_the_callback_with_another_model():
         ({"optimizer": "adagrad", "optimizer_kwargs": {"weight_decay": 0.1}}, "weight_decay"),
         ({"optimizer": "sgd", "optimizer_kwargs": {"momentum": 0.9}}, "momentum"),
         ({"optimizer": "sgd", "training_kwargs": {"gradient_clipping_max_abs_value": 1}}, "gradient_clipping"),
+        ({"optimizer": "sgd", "training_kwargs": clipping("GradientNormClipping", max_norm=1)}, "GradientNormClipping"),
+        ({"optimizer": "sgd", "training_kwargs": clipping("GradientAbsClipping", clip_value=1)}, "GradientAbsClipping"),
     ],
 )
 def test_sparse_with_what_needs_dense_gradients(options, message):
@@ -83,6 +90,39 @@ def test_a_loop_of_ones_own(backend, fused):
     with adapting(model, GRAPH):
         own_epoch(model)
     assert_adapted(model)
+
+
+def test_a_loop_that_steps_only_the_entities(backend):
+    model = random_model(GRAPH, entity_constrainer=None).train()
+    model.relation_vectors.requires_grad_(False)
+    optimizer = torch.optim.SGD([model.entity_vectors], lr=0.01)
+
+    def epoch():
+        for batch in GRAPH.mapped_triples.split(20):
+            optimizer.zero_grad()
+            model.score_hrt(batch).mean().backward()
+            optimizer.step()
+
+    with pytest.raises(RuntimeError, match="would never adapt"):
+        epoch()
+
+
+def test_the_interaction_alone_may_score_and_keep_its_matrices_fixed():
+    frozen = {"shape": (4, 4), "trainable": False, "initializer": "ones"}
+    options = {"entity_representations_kwargs": {"shape": 4}, "interaction": "TransA", "triples_factory": GRAPH}
+    free = ERModel(relation_representations_kwargs=[{"shape": 4}, {"shape": (4, 4)}], **options)
+    free.score_hrt(GRAPH.mapped_triples)
+    free.reset_parameters_()
+    fixed = ERModel(relation_representations_kwargs=[{"shape": 4}, frozen], **options)
+    assert len(SLCWATrainingLoop(model=fixed, triples_factory=GRAPH).train(GRAPH, 2, use_tqdm=False)) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"metric_start": "ones"}, {"metric_mirrors": 2}, {"metric_form": "diagonal"}])
+def test_untouched_matrices_do_not_pass_for_adapted(options):
+    model = TransA(triples_factory=GRAPH, random_seed=0, **options)
+    model.metric_weights.mul_(2)
+    with pytest.raises(AssertionError, match="only 0 of 4 matrices"):
+        assert_adapted(model)
 
 
 def test_setting_weights_and_taking_gradients_is_not_training():

@@ -34,7 +34,10 @@ def pykeen_command(*arguments):
 def test_other_models_are_untouched_and_survive_a_broken_plugin():
     first = """
 import sys
+from pykeen.training import TrainingLoop
+train = TrainingLoop.train
 pipeline(model="TransA", dataset="Nations", epochs=1, use_tqdm=False)
+assert TrainingLoop.train is train, "no constructor may patch PyKEEN"
 assert "numba" not in sys.modules, "a small graph must not wait for a kernel"
 assert type(pykeen) is type(sys)
 """

@@ -2,6 +2,7 @@
 
 import gc
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -20,9 +21,11 @@ from pykeen.datasets import Nations
 from pykeen.nn.init import PretrainedInitializer
 from pykeen.training import LCWATrainingLoop, SLCWATrainingLoop
 from pykeen.training.callbacks import MultiTrainingCallback, TrainingCallback
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from pykeen_transa import TransACallback
-from pykeen_transa.ops.backends import numba as kernels
+from pykeen_transa.ops.backends.numba import rows
+from pykeen_transa.ops.dispatch import MIN_ENTITIES
 
 
 @pytest.mark.parametrize("sampler", ["basic", "bernoulli", "pseudotyped", "mixed"])
@@ -151,7 +154,7 @@ RESUMED_RUNS = {
 def run_with_checkpoint(name, directory, epochs):
     options = dict(RESUMED_RUNS[name])
     if name == "large":
-        options["training"] = options["testing"] = random_graph(600, kernels.MIN_ROWS)
+        options["training"] = options["testing"] = random_graph(600, MIN_ENTITIES)
     checkpoint = {"checkpoint_name": name, "checkpoint_directory": directory, "num_workers": options.pop("workers", 0)}
     return train(epochs=epochs, training_kwargs=checkpoint, **options).model
 
@@ -181,6 +184,45 @@ def test_sparse_equals_dense(backend, optimizer, settings):
     options |= {"optimizer": optimizer, "optimizer_kwargs": {"lr": 0.1, **settings}}
     dense, sparse = (train({"sparse": sparse, "embedding_dim": 19}, **options).model for sparse in (False, True))
     torch.testing.assert_close(sparse.state_dict(), dense.state_dict(), rtol=1e-3, atol=1e-4)
+
+
+def test_the_adagrad_kernel_hides_no_gradient_and_ends_with_the_run(monkeypatch):
+    graph, seen, stepped, step = random_graph(entities=MIN_ENTITIES), [], [], rows.adagrad_
+    monkeypatch.setattr(rows, "adagrad_", lambda table, *rest: stepped.append(table) or step(table, *rest))
+    model = random_model(graph, sparse=True)
+    loop = SLCWATrainingLoop(
+        model=model,
+        triples_factory=graph,
+        optimizer="adagrad",
+        lr_scheduler="exponential",
+        lr_scheduler_kwargs={"gamma": 0.9},
+    )
+    given = loop.optimizer
+    with register_optimizer_step_post_hook(lambda *_: seen.append(model.entity_vectors.grad.is_sparse)):
+        loop.train(graph, use_tqdm=False)
+    assert seen == [True]
+    assert list(map(len, stepped)) == [MIN_ENTITIES, 4]
+    assert type(given) is type(loop.optimizer) is torch.optim.Adagrad
+
+
+@pytest.mark.parametrize("options", [{}, {"regularizer": "lp"}])
+@pytest.mark.parametrize("filtered", [False, True])
+def test_scoring_in_one_call_gives_pykeens_own_steps(options, filtered):
+    class Stock(SLCWATrainingLoop):
+        pass
+
+    graph, models, calls = random_graph(), [], []
+    for kind in (SLCWATrainingLoop, Stock):
+        model = random_model(graph, loss="nssa", **options)
+        model.score_hrt = Mock(wraps=model.score_hrt)
+        sampling = {"num_negs_per_pos": 3, "filtered": filtered}
+        loop = kind(model=model, triples_factory=graph, optimizer="sgd", negative_sampler_kwargs=sampling)
+        loop.train(graph, num_epochs=2, use_tqdm=False)
+        assert "_process_batch" not in vars(loop)
+        models.append((loop.losses_per_epochs, model.state_dict()))
+        calls.append(model.score_hrt.call_count)
+    torch.testing.assert_close(*models)
+    assert calls == [4 if options or filtered else 2, 4]
 
 
 def test_sparse_adam_with_a_regularizer(backend):

@@ -3,6 +3,8 @@
 `weights` is the (R, d) `metric`. `triples` and `pairwise` come here for it, unless torch is recording.
 """
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -27,7 +29,8 @@ def pairwise_distances(
     weighted = own_weights * queries
     own_terms = (weighted * queries).sum(dim=1, keepdim=True)
     # Half precision would lose all digits to the cancellation.
-    with torch.autocast(queries.device.type, enabled=False):
+    device = queries.device.type
+    with torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext():
         distances = torch.addmm(own_terms, own_weights, candidates.square().T)
         distances = distances.addmm_(weighted, candidates.T, alpha=-2)
     if distances.requires_grad:

@@ -1,0 +1,89 @@
+"""The choice of a back end, the kernels' cache, and what a step asks of an accelerator."""
+
+import pytest
+import torch
+from helpers import assert_adapted, assert_close, oracle_scores, random_graph, random_model, train
+
+from pykeen_transa import TransA
+from pykeen_transa.ops.backends.numba import pairwise, rows, threads
+from pykeen_transa.ops.backends.torch.triples import RelationTiles
+from pykeen_transa.ops.dispatch import MIN_ENTITIES
+from pykeen_transa.plugin.adaptation import Adaptation
+
+LARGE = random_graph(entities=MIN_ENTITIES)
+
+
+@pytest.mark.parametrize(("entities", "kernel_calls"), [(MIN_ENTITIES - 1, 0), (MIN_ENTITIES, 1)])
+def test_a_small_pool_reaches_the_kernel_where_the_graph_is_large(monkeypatch, entities, kernel_calls):
+    calls, kernel = [], pairwise.distances
+    monkeypatch.setattr(pairwise, "distances", lambda *arguments: calls.append(1) or kernel(*arguments))
+    model, triples = random_model(random_graph(entities=entities)), torch.tensor([[0, 1, 2], [3, 0, 4]])
+    scores = model.score_t(triples[:, :2], tails=triples[:, 2])
+    assert_close(scores.diagonal(), oracle_scores(model, triples))
+    assert len(calls) == kernel_calls
+
+
+def test_no_kernel_runs_where_numba_is_switched_off(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    monkeypatch.setattr(threads, "empty_array", None)  # Every launch of a kernel needs it.
+    options = {"training": LARGE, "testing": LARGE, "optimizer": "adagrad", "evaluator": "TransA"}
+    assert_adapted(train({"sparse": True}, **options).model)
+
+
+@pytest.mark.parametrize("dim", [1, 15, 16, 17, 50])
+def test_the_normalizing_kernel(dim):
+    table, chosen = torch.randn(60, dim, generator=torch.Generator().manual_seed(dim)), torch.arange(0, 60, 3)
+    table[3] = 0
+    expected = table.index_copy(0, chosen, torch.nn.functional.normalize(table[chosen]))
+    rows.normalize_(table, chosen)
+    assert_close(table, expected)
+
+
+def test_a_kernel_refuses_to_write_to_a_copy():
+    with pytest.raises(ValueError, match="only a contiguous tensor"):
+        rows.normalize_(torch.ones(3, 2).T, torch.arange(2))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"metric_update": "paper", "regularizer": "powersum"},
+        {"metric_update": "step", "metric_mirrors": 2},
+        {"metric_update": "step", "metric_form": "diagonal"},
+        {"entity_representations_kwargs": {"normalizer": "normalize"}},
+    ],
+    ids=str,
+)
+def test_a_step_reads_no_value_off_the_device(options):
+    """Meta tensors have shapes and no values, so a transfer or a shape that depends on the data raises an error."""
+    model = TransA(triples_factory=LARGE, embedding_dim=8, random_seed=0, **options).to("meta")
+    positives = LARGE.mapped_triples.to("meta")
+    batch = {"positives": positives, "negatives": positives.flip(1)[:, None]}
+    optimizer, adaptation = torch.optim.SGD(model.parameters()), Adaptation(model, LARGE)
+    adaptation._batches = model.metric_rule.batches_per_step - 1
+    with model.supervision.during_run():
+        adaptation.start_batch(loss_scale=8.0)
+        scores = model.score_hrt(positives), model.score_t(positives[:, :2], tails=positives[:7, 2])
+        (model.loss.process_slcwa_scores(*scores) + model.collect_regularization_term()).backward()
+        adaptation.finish_batch(batch, optimizer)
+        optimizer.step()
+        model.post_parameter_update()
+    assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+class OffCpu(torch.Tensor):
+    is_cpu = False
+
+
+@pytest.mark.parametrize(("count", "relations"), [(0, 3), (1, 1), (5, 40), (41, 40), (300, 7)])
+@pytest.mark.parametrize("skew", [1, 8])
+def test_tiles_of_an_accelerators_fixed_shape_hold_any_batch(count, relations, skew):
+    torch.manual_seed(0)
+    a, owners = torch.rand(count, 3), (relations * torch.rand(count) ** skew).long()
+    matrices, weights, totals = torch.rand(relations, 3, 3), torch.randn(count), torch.zeros(relations, 3, 3)
+    tiles = RelationTiles(a.as_subclass(OffCpu), owners, relations)
+    assert tiles.tiles.shape == RelationTiles(a.to("meta"), owners.to("meta"), relations).tiles.shape
+    assert_close(tiles.times(matrices), torch.einsum("ni,nij->nj", a, matrices[owners]))
+    tiles.add_outer_products(totals, weights)
+    assert_close(totals, torch.zeros_like(totals).index_add(0, owners, torch.einsum("n,ni,nj->nij", weights, a, a)))
