@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The version that the figures were measured with. The package itself takes any from setup.cfg's range.
 TORCH ?= torch==2.13.0
 
-.PHONY: docs demo test test-upstream test-installs bench
+.PHONY: docs demo test test-upstream test-installs test-gpu bench
 
 $(VENV)/ready: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -34,9 +34,19 @@ test-upstream: $(VENV)/ready
 test-installs: $(VENV)/ready
 	$(BIN)/pytest -q tests/installs/test_installs.py
 
+# The tests skip their CUDA cases where there is no GPU, so this stops first.
+test-gpu: $(VENV)/ready
+	$(BIN)/python -c "import sys, torch, triton; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device')"
+	$(BIN)/pytest -q
+
 # DATA is a folder of benchmark sets; without it, graphs of the same shapes are generated.
+# With DEVICE=cuda, the GPU's table takes the place of the CPU's.
 bench: $(VENV)/ready
+ifeq ($(filter-out cpu,$(DEVICE)),)
 	$(BIN)/python benchmarks/speed.py $(if $(DATA),--data $(DATA)) $(ONLY)
+else
+	$(BIN)/python benchmarks/gpu.py --device $(DEVICE) $(if $(DATA),--data $(DATA))
+endif
 
 docs: $(VENV)/ready
 	$(BIN)/sphinx-build -W -q docs build/manual

@@ -7,7 +7,7 @@ import torch
 from helpers import assert_adapted, assert_close, oracle_scores, random_graph, random_model, train
 from pykeen.datasets import Nations
 
-from pykeen_transa import TransAEvaluator, adapting, fit, load, top_k
+from pykeen_transa import TransA, TransAEvaluator, adapting, fit, load, top_k
 
 GRAPH = random_graph(600)
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))
@@ -35,8 +35,10 @@ def test_scores_gradients_and_the_update(device, autocast):
     assert_close(model.metric_matrices, reference.metric_matrices)
 
 
-def test_ranks_and_top_k(device):
-    reference, triples = random_model(GRAPH), GRAPH.mapped_triples[:50]
+@pytest.mark.parametrize("form", ["diagonal", "full"])
+def test_ranks_and_top_k(device, form):
+    reference = TransA(triples_factory=GRAPH, metric_form=form, irreflexive=True, random_seed=0)
+    triples = GRAPH.mapped_triples[:50]
     models = reference, copy.deepcopy(reference).to(device)
     assert_close(*(top_k(model, triples[:, :2], known=triples).scores for model in models))
     for filtered in (False, True):
