@@ -154,6 +154,7 @@ def test_wrapping_is_refused(given, template):
         [["node2", "edge", "node1"], ["node3", "edge", "node4"]],
         [["o", "p", "s"], ["s", "p", "a"]],
         [["target", "type", "source"], ["source", "type", "target"], ["a", "type", "b"]],
+        [["a", "rel", "b"], ["c", "r", "d"]],
         [["head", "above", "tail"], ["neck", "above", "tail"]],
     ],
 )
@@ -165,6 +166,7 @@ def test_a_header_stays_one_when_a_name_is_also_a_label(file):
     rows = [["head", "above", "tail"], ["neck", "type", "part"]]
     for header in ("head,relation,tail", "source,type,target"):
         assert rows_of(file(f"{header}\n" + table("{h},{r},{t}", rows))) == rows
+    assert rows_of(file("node1,relation,node2\nnode2,r,node3\n")) == [["node2", "r", "node3"]]
 
 
 def test_a_header_or_a_triple_in_the_wrong_place(file):

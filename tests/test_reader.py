@@ -40,6 +40,7 @@ FORMS = {
     "title": "My graph\n\n" + TSV,
     "quoted TSV": FRAME.to_csv(sep="\t", **BARE),
     "all quoted TSV": FRAME.to_csv(sep="\t", quoting=csv.QUOTE_ALL, index=False),
+    "title above all quoted TSV": "My graph\n" + FRAME.to_csv(sep="\t", quoting=csv.QUOTE_ALL, index=False),
     "CSV": FRAME.to_csv(**BARE),
     "semicolons": FRAME.to_csv(sep=";", **BARE),
     "header": FRAME.to_csv(index=False),

@@ -81,12 +81,12 @@ def check_wrapping(sheet: Sheet, roles: Roles, request: Request) -> None:
     if _nearly_all(sheet, last, r'[ >"]\.$'):
         raise ValueError(f"{problem}. RDF is read as it is, from a file and with no `delimiter`")
     is_terminated = _nearly_all(sheet, last, _TERMINATED) and not _nearly_all(sheet, first, "[.;,]$")
-    if is_terminated and request.columns is None and len(sheet.values(last)) > 1:
+    if is_terminated and request.columns is None and len(sheet.values(last)) > 2:
         raise ValueError(f"{problem}, or if it is part of the labels, name the three `columns`")
 
 
 def _nearly_all(sheet: Sheet, position: int, pattern: str) -> bool:
-    top = sheet.labels.take(sheet.column(position)[:1000])
+    top = sheet.labels.take(np.unique(sheet.column(position)[:1000]))
     return pc.mean(pc.match_substring_regex(top, pattern)).as_py() >= _NEARLY_ALL
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from .request import Request
-from .roles import Roles, find_roles, is_terse, names_a_relation
+from .roles import Roles, find_roles, is_terse, names_a_relation, plain
 from .sheet import Sheet
 
 #: A header is looked for among this many rows that have more than one cell.
 _TOP = 100
+_RELATION_WORDS = ("relation", "relationship", "predicate")
 _ASK = "Set `header=True` if it is one, or `header=False` if it is a triple"
 
 
@@ -24,7 +25,8 @@ def take_header(sheet: Sheet, request: Request) -> None:
         if known is not None or request.header:
             sheet.names = sheet.cells(0)
     # Files that were joined repeat their header.
-    if sheet.names and not sheet.table.is_graph and not all(map(is_terse, sheet.table.names or ["no names"])):
+    could_be_a_triple = sheet.table.names is not None and all(map(is_terse, sheet.names))
+    if sheet.names and not sheet.table.is_graph and not could_be_a_triple:
         sheet.keep(~sheet.repeats(sheet.names))
     if sheet.table.delimiter:
         _drop_commented_out(sheet)
@@ -56,11 +58,10 @@ def _is_header(sheet: Sheet, row: int, cells: list[str], request: Request) -> bo
     if isinstance(request.truth_column, str) and request.truth_column in cells:
         return True
     roles = find_roles(cells)
-    has_usual_name = len(cells) == 3 and names_a_relation(cells[1], surely=True)
-    if len(roles.found) < 2 and not has_usual_name:
+    if len(roles.found) < 2:
         return False
-    if request.header:
-        return len(roles.found) > 1
+    if request.header or (len(roles.found) == 3 and not cells[0]):
+        return True
     terse = any(is_terse(cells[position]) for position in roles.found)
     if sheet.table.in_memory and (terse or len(roles.found) < 3):
         return False
@@ -77,13 +78,16 @@ def _is_header(sheet: Sheet, row: int, cells: list[str], request: Request) -> bo
 def _is_triple(sheet: Sheet, row: int, cells: list[str], roles: Roles, terse: bool) -> bool:
     """Say whether a row of usual names is data all the same, as `e2 r e1` is above `e2 r e3`."""
     entities, relation = _names_in_data(sheet, cells, roles)
-    if entities + relation == len(roles.found) and (relation or terse):
+    if relation and entities >= (1 if terse else 2):
         return True
-    if entities + relation < 2 or not (relation or terse):
-        # "head" and "tail" are also parts of an animal, and "type" is also a relation.
+    # "head" and "tail" are also parts of an animal, and "type" is also a relation.
+    is_unclear = entities == 1 if relation else entities == 2 and terse
+    if not is_unclear:
         return False
-    if relation and terse:
+    if roles.relation is None:
         return True
+    if not relation and names_a_relation(cells[roles.relation], surely=True):
+        return False
     raise ValueError(f"{sheet.place(row)}, {cells}, looks like a header, but other rows have its labels too. {_ASK}")
 
 
@@ -140,19 +144,38 @@ def settle_first_row(sheet: Sheet, positions: list[int], request: Request) -> No
     if not others.any():
         return
     if request.model:
-        last = sheet.cells(len(sheet) - 1)
-        is_header = not any(map(request.is_known, cells)) and sum(map(request.is_known, last)) >= 2
-        is_header = is_header and len(cells) >= request.width and all(cells) and "?" not in cells
-        reason = "the model knows none of its labels"
-    elif is_header := _is_alone(sheet, positions, others):
-        reason = "it starts with #"
-        if not cells[0].startswith("# "):
-            problem = "shares no label with the other rows, so it may be a header"
-            raise ValueError(f"{sheet.place(0)}, {cells}, {problem}. {_ASK}")
-    if is_header:
+        reason = "the model knows none of its labels" if _is_foreign(sheet, request) else None
+    else:
+        reason = _reason_for_header(sheet, positions, others)
+    if reason:
         sheet.notes.append(f"took {sheet.place(0)}, {cells}, as a header, since {reason}")
         sheet.names = cells
         sheet.keep(others)
+
+
+def _is_foreign(sheet: Sheet, request: Request) -> bool:
+    """Say whether the first row is whole and unknown to the model, in a file that the model otherwise knows."""
+    first, last = sheet.cells(0), sheet.cells(len(sheet) - 1)
+    is_whole = sum(cell not in ("", "?") for cell in first) >= request.width
+    return is_whole and not any(map(request.is_known, first)) and sum(map(request.is_known, last)) >= 2
+
+
+def _reason_for_header(sheet: Sheet, positions: list[int], others: np.ndarray) -> str | None:
+    """Return why the first row is a header, or None if it is a triple. Refuse where it could be either."""
+    cells = sheet.cells(0)
+    middle = cells[positions[1]] if len(positions) == 3 and positions[1] < len(cells) else ""
+    says_relation = plain(middle) in _RELATION_WORDS and not _occurs(sheet, middle, positions[1:2], others)
+    if _is_alone(sheet, positions, others):
+        if says_relation:
+            return f"it has {middle!r} above the relations"
+        if cells[0].startswith("# "):
+            return "it starts with #"
+        problem = "shares no label with the other rows"
+    elif says_relation:
+        problem = f"is the only one with the relation {middle!r}"
+    else:
+        return None
+    raise ValueError(f"{sheet.place(0)}, {cells}, {problem}, so it may be a header. {_ASK}")
 
 
 def _is_alone(sheet: Sheet, positions: list[int], others: np.ndarray) -> bool:
@@ -165,7 +188,7 @@ def _is_alone(sheet: Sheet, positions: list[int], others: np.ndarray) -> bool:
     alone = np.all([np.take(counts, column[others]) == 1 for column in columns], axis=0)
     has_digit = np.array(pc.match_substring_regex(sheet.labels, "[0-9]"))
     words_above_ids = not has_digit[first].any() and all(has_digit[columns[end][others]].all() for end in (0, -1))
-    return bool(alone.sum() < max(1, len(sheet) // 100) or words_above_ids)
+    return bool(alone.sum() < max(1, len(sheet) // 100) or (words_above_ids and len(sheet) > 5))
 
 
 def _refuse_triple_as_names(sheet: Sheet, positions: list[int]) -> None:

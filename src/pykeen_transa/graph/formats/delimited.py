@@ -52,7 +52,9 @@ def _is_regular(table: Table) -> bool:
 def _written_with_quoting(literal: Table) -> bool:
     """A program quotes either all text, or only labels that need it. Other quotes in a TSV file belong to a label."""
     is_quoted = _starts_with_quote(literal)
-    bare, quoted = literal.labels.filter(~is_quoted), literal.labels.filter(is_quoted)
-    only_numbers_are_bare = pc.all(pc.match_substring_regex(bare, r"^ *[0-9.-]*$")).as_py()
+    is_bare = ~is_quoted
+    is_bare[literal.grid[literal.widths == 1, 0]] = False  # A title may have been typed above the table.
+    bare, quoted = literal.labels.filter(is_bare), literal.labels.filter(is_quoted)
+    only_numbers_are_bare = pc.all(pc.match_substring_regex(bare, r"^ *[0-9.-]*$"), min_count=0).as_py()
     all_quotes_are_needed = pc.all(pc.match_substring_regex(quoted, '^ *".*[",;].')).as_py()
     return bool(only_numbers_are_bare or all_quotes_are_needed)

@@ -59,15 +59,15 @@ def _is_prose(line: str, delimiter: str) -> bool:
 
 def _find_delimiter(rows: Sequence[str]) -> str:
     # A tab is hardly ever part of a label, so tabs on most lines settle it.
-    if not rows or _is_most(sum("\t" in line.strip() for line in rows), rows):
+    if not rows or 2 * sum("\t" in line.strip() for line in rows) > len(rows):
         return "\t"
     widths = {delimiter: [len(_cells(line, delimiter)) for line in rows] for delimiter in "\t,;| "}
     votes = {delimiter: _votes(widths[delimiter]) for delimiter in "\t,;"}
-    if not any(_is_most(sum(width > 1 for width in widths[delimiter]), rows) for delimiter in votes):
+    # Labels often have spaces in them, so these come last. The lower half of the rows is clear of titles.
+    lower = {delimiter: own[len(rows) // 2 :] for delimiter, own in widths.items()}
+    if not any(_most_have(widths[usual], 2) or _most_have(lower[usual], 3) for usual in votes):
         for delimiter in "| ":
-            below_titles = widths[delimiter][len(rows) // 2 :]
-            ends_in_a_row = any(widths[usual][-1] > 2 for usual in votes) and below_titles[-1] < 3
-            if _is_most(sum(width > 1 for width in below_titles), below_titles) and not ends_in_a_row:
+            if _most_have(lower[delimiter], 2):
                 return delimiter
     if not any(votes.values()):
         raise ValueError("it has no tabs, commas, semicolons or spaces between cells. Set `delimiter` to what it has")
@@ -81,5 +81,5 @@ def _votes(widths: Sequence[int]) -> int:
     return max(lines * min(width - 1, 2) for width, lines in Counter(widths).items())
 
 
-def _is_most(count: int, items: Sequence[object]) -> bool:
-    return 2 * count > len(items)
+def _most_have(widths: Sequence[int], cells: int) -> bool:
+    return 2 * sum(width >= cells for width in widths) > len(widths)

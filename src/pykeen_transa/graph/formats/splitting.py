@@ -46,7 +46,8 @@ class _Splitter:
         first = 1
         for block in text.blocks():
             lines = pc.split_pattern(pa.array([block], TEXT), "\n").flatten()[:-1]
-            plain = pc.binary_length(lines).to_numpy() > 0
+            # Blank lines go at once, so that any number of them takes no memory.
+            plain = pc.binary_length(pc.utf8_ltrim(lines, " \t" + self.dialect.delimiter)).to_numpy() > 0
             comments = self._comments(lines) if "#" in block else np.zeros(len(lines), bool)
             has_quotes = self.quoting and '"' in block
             quoted = self._need_csv(lines) & ~comments if has_quotes else np.zeros(len(lines), bool)

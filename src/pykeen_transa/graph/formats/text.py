@@ -45,7 +45,8 @@ class Text:
     def filled_lines(self) -> Iterator[str]:
         """Yield the lines that are not blank."""
         for block in self.blocks():
-            yield from filter(str.strip, block.rstrip("\n").split("\n"))
+            if not block.isspace():
+                yield from filter(str.strip, block.split("\n"))
 
     def _decoded(self) -> Iterator[str]:
         encoding = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
