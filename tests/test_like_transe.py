@@ -94,6 +94,7 @@ def test_any_entity_representation_trains_and_all_methods_agree(backend, kind, f
     assert all(module.training for module in model.modules()), "reading the vectors must leave the mode alone"
     model.eval()
     assert_close(model.score_hrt(TRIPLES), expected)
+    assert_close(model(*TRIPLES[0]), expected[0, 0])
     assert_close(ERModel.score_hrt(model, TRIPLES), expected)
     assert_close(model.score_t(TRIPLES[:, :2]).gather(1, TRIPLES[:, 2:]), expected, 1e-3)
     assert_close(model.score_t(TRIPLES[:, :2], tails=TRIPLES[:, 2:]), expected)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from helpers import assert_close, oracle_scores, random_graph, random_triples
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from pykeen_transa import TransA, adapting
 from pykeen_transa.ops.dispatch import MIN_ENTITIES
@@ -39,6 +40,7 @@ RECORDERS = {
     "compile": lambda module: torch.compile(module, backend="eager", fullgraph=True),
     "export": export,
     "trace": lambda module: torch.jit.trace(module, EXAMPLE, check_trace=False),
+    "make_fx": lambda module: make_fx(module)(EXAMPLE[:5]),
     "vmap": lambda module: lambda triples: torch.vmap(module)(triples[:, None])[:, 0],
 }
 

@@ -24,6 +24,7 @@ FIRST_IMPORTS = [
     "import pykeen_transa",
     *(f"from pykeen_transa import {name}" for name in dir(pykeen_transa)),
     *(f"import pykeen_transa.plugin.{name}" for name in OUR_MODULES),
+    "import pykeen_transa.plugin.patches.training_hook",
     "import torch; torch.load('model.pkl', weights_only=False)",
 ]
 # Importing torch takes most of the time, so each order runs in a fork of one interpreter that has not seen PyKEEN.
@@ -39,6 +40,8 @@ for first in sys.argv[1:]:
             for resolver in models.model_resolver, nn.interaction_resolver, evaluation.evaluator_resolver:
                 resolver.lookup("TransA")
             training.callback_resolver.lookup("TransA"), sampling.negative_sampler_resolver.lookup("mixed")
+            assert training.TrainingLoop.train.__code__.co_name == "_train_with_callback"
+            training.training_loop_resolver.lookup("shared")
             assert pykeen.cli.train.commands["transa"].callback.func.__module__.startswith("pykeen_transa")
         except BaseException:
             traceback.print_exc()

@@ -1,6 +1,7 @@
 """The one place that picks a back end. Every operation asks here."""
 
 import os
+import sys
 from enum import Enum
 from importlib.util import find_spec
 
@@ -45,7 +46,11 @@ def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
 
 def torch_is_recording() -> bool:
     """Say whether this runs under `torch.compile`, `torch.export`, a trace or a transform of `torch.func`."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+        return True
+    # The tracer of `make_fx`. Its module is slow to import, and is loaded wherever it runs.
+    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return tracer is not None and tracer.get_proxy_mode() is not None
 
 
 def _triton_is_wanted() -> bool:

@@ -331,9 +331,9 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     def _distances_from_representations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         entity, relation = self.entity_representations[0], self.relation_representations[0]
         residuals = entity(heads) + relation(relations) - entity(tails)
-        shape = residuals.shape[:-1]
+        *shape, dim = residuals.shape
         rows = relations.expand(shape).flatten()
-        distances = residual_distances(residuals.flatten(0, -2), rows, self.metric_weights, self._metric_gradient())
+        distances = residual_distances(residuals.reshape(-1, dim), rows, self.metric_weights, self._metric_gradient())
         return distances.view(shape)
 
     def _score_pairs(self, queries: Tensor, rows: Tensor, candidates: Tensor, mode: InductiveMode | None) -> Tensor:
