@@ -133,7 +133,9 @@ def epochs(setup: Setup) -> Iterator[Row]:
 def fitting(setup: Setup) -> Iterator[Row]:
     graph, trained = setup.graph("fb15k"), []
     options = {"validation": graph.validation, "testing": graph.testing, "epochs": 1 if setup.small else None}
-    seconds = setup.once(lambda: trained.append(fit(graph.training, device=str(setup.device), progress=False, **options)))
+    seconds = setup.once(
+        lambda: trained.append(fit(graph.training, device=str(setup.device), progress=False, **options))
+    )
     mrr = trained[0].rank().summary()["mrr"]
     yield Row("fit on FB15k", "default", seconds, f"test MRR {mrr:.3f}", ".85 in 30 s")
 

@@ -1,6 +1,6 @@
 """An accelerator for machines that have none. It computes on the CPU, and notes whatever would make a GPU wait.
 
-Its tensors are torch's "meta" tensors, which have shapes and no values. Here each has a twin on the CPU that holds them.
+Its tensors are torch's "meta" tensors, which have shapes and no values. Here a twin on the CPU holds the values.
 So the code under test takes its branches for other devices, and mixing up devices is an error, as it is on a GPU.
 """
 

@@ -1,5 +1,7 @@
 """Ranks and top-k from bounds, against the stock evaluator and full scoring."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -17,11 +19,17 @@ from pykeen_transa.core.formula import distance
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
 
 
+@cache
+def trained(inverse):
+    graph = random_graph(3000, 333, 3, inverse)
+    few = graph.clone_and_exchange_triples(graph.mapped_triples[:5])
+    return graph, train({"embedding_dim": 19, "metric_rate": 0.9}, training=graph, testing=few).model
+
+
 def make(kind, inverse=False, dim=19, entities=333, **options):
-    graph = random_graph(3000, entities, 3, inverse)
     if kind == "trained":
-        few = graph.clone_and_exchange_triples(graph.mapped_triples[:5])
-        return graph, train({"embedding_dim": dim, "metric_rate": 0.9}, training=graph, testing=few).model
+        return trained(inverse)
+    graph = random_graph(3000, entities, 3, inverse)
     model = random_model(graph, dim, metric_start="ones" if kind == "ones" else "identity", **options)
     if kind in ("untrained", "ones"):
         model.reset_parameters_()

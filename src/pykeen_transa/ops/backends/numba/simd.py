@@ -185,6 +185,19 @@ def _load_first(builder: Any, pointer: Any, offset: Any, count: Any) -> Any:
     return _call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FLOATS, address, ir.IntType(32)(4), mask, _ZEROS)
 
 
+@_instruction(types.void(_pointer))
+def transpose(builder: Any, block: Any) -> None:
+    """Transpose LANES x LANES floats in place: each round interleaves the upper rows with the lower ones."""
+    half = LANES // 2
+    addresses = [_address(builder, block, _INTS.element(i * LANES)) for i in range(LANES)]
+    rows = [builder.load(address, align=4) for address in addresses]
+    zips = [_INTS([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, half)]
+    for _ in range(half.bit_length()):
+        rows = [builder.shuffle_vector(rows[i], rows[half + i], lanes) for i in range(half) for lanes in zips]
+    for row, address in zip(rows, addresses, strict=True):
+        builder.store(row, address, align=4)
+
+
 def _define_operator(symbol: Callable[[Any, Any], Any], name: str) -> None:
     instruction = _instruction(_vector(_vector, _vector))(lambda builder, a, b: getattr(builder, name)(a, b))
     overload(symbol)(lambda a, b: (lambda a, b: instruction(a, b)) if a == b == _vector else None)

@@ -26,25 +26,31 @@ def warps(dim: int) -> int:
 
 
 @triton.jit
-def _load_rows(table, rows, present, columns, DIM: tl.constexpr):
+def _load_rows(
+    table: tl.tensor, rows: tl.tensor, present: tl.tensor, columns: tl.tensor, DIM: tl.constexpr
+) -> tl.tensor:
     """Load some columns of some rows of a table that is DIM wide, with zeros for those that it lacks."""
     mask = present[:, None] & (columns < DIM)[None, :]
     return tl.load(table + rows[:, None] * DIM + columns[None, :], mask=mask, other=0.0)
 
 
 @triton.jit
-def _add_rows(table, rows, present, columns, values, DIM: tl.constexpr):
+def _add_rows(
+    table: tl.tensor, rows: tl.tensor, present: tl.tensor, columns: tl.tensor, values: tl.tensor, DIM: tl.constexpr
+) -> None:
     mask = present[:, None] & (columns < DIM)[None, :]
     tl.atomic_add(table + rows[:, None] * DIM + columns[None, :], values, mask=mask, sem="relaxed")
 
 
 @triton.jit
-def _residuals(point, tile, columns, DIM: tl.constexpr):
+def _residuals(point: tl.tensor, tile: tl.tensor, columns: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
     return tl.load(point + columns, mask=columns < DIM, other=0.0)[None, :] - tile
 
 
 @triton.jit
-def _load_block(matrix, inner, columns, DIM: tl.constexpr):
+def _load_block(
+    matrix: tl.tensor, inner: tl.tensor, columns: tl.tensor, DIM: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
     """Return a block of W in float16, and the factor that undoes its scaling."""
     block = _load_rows(matrix, inner, inner < DIM, columns, DIM)
     largest = tl.maximum(tl.max(tl.abs(block)), 1e-30)
@@ -52,7 +58,9 @@ def _load_block(matrix, inner, columns, DIM: tl.constexpr):
 
 
 @triton.jit
-def _share_of_work(num_queries, num_candidates, TILE: tl.constexpr, GROUP: tl.constexpr):
+def _share_of_work(
+    num_queries: tl.tensor, num_candidates: tl.tensor, TILE: tl.constexpr, GROUP: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Return this program's candidates, and the range of its sorted queries."""
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(num_candidates, TILE)
     first = program // tiles * GROUP
@@ -61,22 +69,22 @@ def _share_of_work(num_queries, num_candidates, TILE: tl.constexpr, GROUP: tl.co
 
 @triton.jit(do_not_specialize=["num_queries", "num_candidates"])
 def forward(
-    queries,
-    candidates,
-    matrices,
-    order,
-    sorted_rows,
-    run_stops,
-    reach,
-    out,
-    num_queries,
-    num_candidates,
+    queries: tl.tensor,
+    candidates: tl.tensor,
+    matrices: tl.tensor,
+    order: tl.tensor,
+    sorted_rows: tl.tensor,
+    run_stops: tl.tensor,
+    reach: tl.tensor,
+    out: tl.tensor,
+    num_queries: tl.tensor,
+    num_candidates: tl.tensor,
     DIM: tl.constexpr,
     DEPTH: tl.constexpr,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
     GROUP: tl.constexpr,
-):
+) -> None:
     """Write each block of columns' share of the distances to `out`, of shape (blocks, queries, candidates)."""
     own, place, stop = _share_of_work(num_queries, num_candidates, TILE, GROUP)
     present, inner = own < num_candidates, tl.arange(0, DEPTH)
@@ -102,27 +110,27 @@ def forward(
 
 @triton.jit(do_not_specialize=["num_queries", "num_candidates"])
 def backward(
-    queries,
-    candidates,
-    matrices,
-    order,
-    sorted_rows,
-    run_stops,
-    reach,
-    weights,
-    heaviest,
-    query_gradient,
-    candidate_gradient,
-    metric_gradient,
-    num_queries,
-    num_candidates,
+    queries: tl.tensor,
+    candidates: tl.tensor,
+    matrices: tl.tensor,
+    order: tl.tensor,
+    sorted_rows: tl.tensor,
+    run_stops: tl.tensor,
+    reach: tl.tensor,
+    weights: tl.tensor,
+    heaviest: tl.tensor,
+    query_gradient: tl.tensor,
+    candidate_gradient: tl.tensor,
+    metric_gradient: tl.tensor,
+    num_queries: tl.tensor,
+    num_candidates: tl.tensor,
     DIM: tl.constexpr,
     DEPTH: tl.constexpr,
     COLUMNS: tl.constexpr,
     TILE: tl.constexpr,
     GROUP: tl.constexpr,
     ADAPT: tl.constexpr,
-):
+) -> None:
     """Add up the gradients of the distances times their `weights`: 2 sign(x) W a for x, and with ADAPT a a' for W."""
     own, place, stop = _share_of_work(num_queries, num_candidates, TILE, GROUP)
     present, inner = own < num_candidates, tl.arange(0, DEPTH)
