@@ -64,7 +64,7 @@ def test_nothing_depends_on_where_blocks_and_batches_end(write, monkeypatch):
 
 
 def test_json_keeps_numbers_as_written_and_keys_in_any_order(write):
-    text = '{"tail": 1e3, "head": 7.0, "relation": "r", "tags": []}\n\n{"head": 9007199254740993, "relation": "r", "tail": 7}'
+    text = '// export\n{"tail": 1e3, "head": 7.0, "relation": "r", "tags": []}\n\n{"head": 9007199254740993, "relation": "r", "tail": 7}'
     assert rows_of(write(text)) == [["7", "r", "1e3"], ["9007199254740993", "r", "7"]]
 
 
@@ -76,7 +76,7 @@ def test_parquet_keeps_large_ids_beside_gaps(write):
 
 def test_a_workbook_with_numbers_dates_and_several_sheets(write):
     edges = [["My graph"], [], [None, "s", "p", "o"], [None, 7, "born", datetime.date(1990, 1, 2)], ["# note"]]
-    path = write(workbook(Edges=edges, Other=ROWS))
+    path = write(workbook(Edges=edges, Other=ROWS, About=[["Read me"]]))
     with pytest.raises(ValueError, match="2 sheets") as refusal:
         rows_of(path)
     assert advice(refusal.value) == [("sheet", "Edges"), ("sheet", "Other")]

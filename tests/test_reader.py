@@ -79,6 +79,11 @@ def test_the_factory_has_the_exact_labels_and_duplicates_are_reported(write, cap
     assert "Dropped 1 duplicate triples of 7" in caplog.text
 
 
+def test_relations_that_look_alike_are_pointed_out(write, caplog):
+    assert read_triples(write("a,binds,b\nb,Binds,a\n")).num_relations == 2
+    assert "'Binds' and 'binds' count as two relations" in caplog.text
+
+
 def test_chosen_columns_header_and_delimiter(write):
     path = write("b|x|a|how\n2|-|1|r\n")
     assert read_triples(path, columns=["a", "how", "b"], delimiter="|").triples.tolist() == [["1", "r", "2"]]
@@ -99,6 +104,12 @@ def test_quotes(write, content, rows):
     assert read_rows(write(content)).to_numpy().tolist() == rows
 
 
+@pytest.mark.parametrize(("delimiter", "label"), [(",", "two\nlines"), ("\t", "two\tcells")])
+def test_a_quoted_label_near_the_top_is_not_taken_for_a_title(write, delimiter, label):
+    frame = pd.DataFrame({"head": range(30), "tail": "b", "relation": [label] + ["r"] * 29, "x": "x", "y": "y"})
+    assert read_rows(write(frame.to_csv(sep=delimiter, index=False)))["relation"].tolist() == list(frame["relation"])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -112,6 +123,7 @@ def test_quotes(write, content, rows):
         ("a,b,r\nb,c,r\nc,a,r\n", "column 3 the relations"),
         ("a:r:b\n", "no tabs, commas, semicolons or spaces"),
         ("a,b;r;c,d\n", "both commas and semicolons"),
+        ("1,r,2.0\n2,r,3.0\n", "column 3 has '2.0' where column 1 has '2'"),
         ("", "no triples"),
         ("head,relation,tail\n", "no triples"),
         ("café,r,b".encode("cp1252"), "not UTF-8"),

@@ -1,5 +1,7 @@
 """Holds the chosen columns against the data, and refuses what would give another graph than the user means."""
 
+import unicodedata
+
 import numpy as np
 import pyarrow.compute as pc
 
@@ -138,3 +140,21 @@ def _better_relation(sheet: Sheet, relation: int, others: list[int]) -> int | No
         return next((other for other in named if names_a_relation(sheet.names[other], surely=True)), None)
     words = [other for other in varied if not sheet.is_numeric(other) and 2 * len(sheet.values(other)) <= len(sheet)]
     return next(iter(named + words), None)
+
+
+def check_spelling(sheet: Sheet, head: int, relation: int, tail: int) -> None:
+    """Refuse ids that are 7 at one end and 7.0 at the other, and point out relations that look like slips."""
+    for floats, integers in ((head, tail), (tail, head)):
+        if _nearly_all(sheet, floats, r"^\d+\.0$") and sheet.share(floats, r"^\d+\.0$") == 1:
+            whole = pc.utf8_slice_codeunits(sheet.values(floats), 0, -2)
+            if both := whole.filter(pc.is_in(whole, sheet.values(integers)))[:1].to_pylist():
+                raise ValueError(
+                    f"its column {sheet.describe(floats)} has '{both[0]}.0' where column {sheet.describe(integers)} "
+                    f"has '{both[0]}'. Save both as integers, or if these are two entities, name the three `columns`"
+                )
+    spellings: dict[str, str] = {}
+    for label in sheet.values(relation).to_pylist():
+        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().removesuffix("."), label)
+        if first != label:
+            sheet.notes.append(f"{min(first, label)!r} and {max(first, label)!r} count as two relations")
+            return

@@ -52,6 +52,7 @@ def select(sheet: Sheet, request: Request) -> Selection:
             refuse_stray_header(sheet, roles.relation)
         if roles.relation is not None and not given and not request.model:
             checks.check_relations(sheet, roles.found, others, by_name=bool(named))
+            checks.check_spelling(sheet, *roles.found)
     return Selection(roles, None if truth is None else read_truth(sheet, truth))
 
 

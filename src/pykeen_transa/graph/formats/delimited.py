@@ -44,9 +44,11 @@ def _starts_with_quote(table: Table) -> np.ndarray:
 
 
 def _is_regular(table: Table) -> bool:
-    """Say whether the rows below any titles are equally long."""
-    widths = table.widths[table.widths > 1]
-    return bool((widths[len(widths) // 10 :] == widths[-1:]).all())
+    """Say whether the rows below any titles, and all that have a quoted cell, are equally long."""
+    rows = np.flatnonzero(table.widths > 1)
+    top, below = np.split(rows, [len(rows) // 10])
+    quoted = top[_starts_with_quote(table)[table.grid[top]].any(axis=1)]
+    return bool((table.widths[np.concatenate([quoted, below])] == table.widths[rows[-1:]]).all())
 
 
 def _written_with_quoting(literal: Table) -> bool:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def read_workbook(source: Source, sheet: str | int | None) -> Table:
-    """Read the sheet with this name or position, or else the only one that has anything on it."""
+    """Read the sheet with this name or position, or else the only one that has a table on it."""
     openpyxl = import_extra("openpyxl", "excel", "an Excel workbook")
     builder = TableBuilder("row {}")
     try:
@@ -33,10 +33,10 @@ def read_workbook(source: Source, sheet: str | int | None) -> Table:
 def _choose(sheets: "list[ReadOnlyWorksheet]", wanted: str | int | None) -> "ReadOnlyWorksheet":
     titles = [sheet.title for sheet in sheets]
     if wanted is None:
-        filled = [sheet for sheet in sheets if any(_rows(sheet))]
+        filled = [sheet for sheet in sheets if any(len(cells) > 1 for _, cells in _rows(sheet))]
         if len(filled) > 1:
             choices = " or ".join(f"`sheet={sheet.title!r}`" for sheet in filled)
-            raise ValueError(f"it has {len(filled)} sheets. Set {choices}")
+            raise ValueError(f"it has {len(filled)} sheets with tables. Set {choices}")
         return (filled or sheets)[0]
     if wanted in titles:
         return sheets[titles.index(wanted)]

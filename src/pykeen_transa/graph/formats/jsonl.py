@@ -12,12 +12,13 @@ _DECODER = json.JSONDecoder(
     parse_int=str, parse_float=lambda text: text.removesuffix(".0"), parse_constant=lambda _: ""
 )
 _START = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*(\{|\[|"|-?\d))')
+_COMMENTS = ("#", "//")
 _ADVICE = "JSON is read with one record on each line, as pandas' to_json(orient='records', lines=True) writes it"
 
 
 def is_json(sample: Sequence[str]) -> bool:
     """Say whether a text's first filled lines are JSON, and not rows whose first label starts with a bracket."""
-    first = sample[0].strip()
+    first = next((line.strip() for line in sample if not line.startswith(_COMMENTS)), "")
     if first in ("[", "{", "[{"):
         return True
     if not _START.match(first) or "\t" in first:
@@ -43,7 +44,7 @@ def _rows(text: Text, positions: dict[str, int]) -> Iterator[tuple[int, list[str
     """Yield the rows, and note the column of each key in `positions`."""
     kind = None
     for number, line in enumerate(text.lines(), 1):
-        if not line.strip():
+        if not line.strip() or line.startswith(_COMMENTS):
             continue
         try:
             record = _DECODER.decode(line)
