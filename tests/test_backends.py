@@ -1,11 +1,15 @@
 """The choice of a back end, the kernels' cache, and what a step asks of an accelerator."""
 
+import importlib
+import sys
+
 import pytest
 import torch
 from helpers import assert_adapted, assert_close, oracle_scores, random_graph, random_model, train
 
 from pykeen_transa import TransA
-from pykeen_transa.ops.backends.numba import pairwise, rows, threads
+from pykeen_transa.ops import triples as triple_ops
+from pykeen_transa.ops.backends.numba import pairwise, rows, simd, threads
 from pykeen_transa.ops.backends.torch.triples import RelationTiles
 from pykeen_transa.ops.dispatch import MIN_ENTITIES
 from pykeen_transa.plugin.adaptation import Adaptation
@@ -30,6 +34,23 @@ def test_no_kernel_runs_where_numba_is_switched_off(monkeypatch):
     assert_adapted(train({"sparse": True}, **options).model)
 
 
+def test_an_edit_to_any_kernel_source_ends_the_cache(tmp_path, monkeypatch):
+    imports = "from pykeen_transa.ops.backends.numba.simd import inline, kernel\n"
+    (tmp_path / "cached_user.py").write_text(f"{imports}from cached_part import part\nanswer = kernel(lambda: part())")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(simd, "_SOURCES", tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    outcomes = []
+    for value in (1, 1, 2):
+        (tmp_path / "cached_part.py").write_text(f"{imports}part = inline(lambda: {value})")
+        simd._digest_of_sources.cache_clear()
+        importlib.invalidate_caches()
+        answer = importlib.import_module("cached_user").answer
+        outcomes.append((answer(), bool(answer.stats.cache_hits)))
+        del sys.modules["cached_user"], sys.modules["cached_part"]
+    assert outcomes == [(1, False), (1, True), (2, False)]
+
+
 @pytest.mark.parametrize("dim", [1, 15, 16, 17, 50])
 def test_the_normalizing_kernel(dim):
     table, chosen = torch.randn(60, dim, generator=torch.Generator().manual_seed(dim)), torch.arange(0, 60, 3)
@@ -37,6 +58,20 @@ def test_the_normalizing_kernel(dim):
     expected = table.index_copy(0, chosen, torch.nn.functional.normalize(table[chosen]))
     rows.normalize_(table, chosen)
     assert_close(table, expected)
+
+
+@pytest.mark.parametrize("dim", [3, 32, 50])
+def test_the_kernel_for_many_triples_under_a_diagonal(monkeypatch, dim):
+    monkeypatch.setattr(triple_ops, "_MANY", 0)
+    monkeypatch.setattr(triple_ops, "residual_distances", None)
+    model = TransA(triples_factory=LARGE, embedding_dim=dim, metric_form="diagonal", random_seed=0)
+    model.metric_weights.uniform_()
+    with torch.no_grad():
+        for triples in (LARGE.mapped_triples, LARGE.mapped_triples[:0]):
+            assert_close(model.score_hrt(triples)[:, 0], oracle_scores(model, triples))
+        for outside in ([MIN_ENTITIES, 0, 0], [0, 4, 0], [0, 0, MIN_ENTITIES], [0, 0, -1]):
+            with pytest.raises(IndexError, match="an id outside"):
+                model.score_hrt(torch.tensor([outside]))
 
 
 def test_a_kernel_refuses_to_write_to_a_copy():

@@ -14,6 +14,8 @@ from .dispatch import Backend, choose_backend, torch_is_recording
 
 #: Residual entries held at a time when no gradient is needed.
 _CHUNK = 2**21
+#: Fewer triples under a diagonal W are not worth loading a kernel for, as in a one-off prediction.
+_MANY = 2**12
 
 
 def residual_distances(
@@ -37,6 +39,10 @@ def triple_distances(
 ) -> Tensor:
     """Return f for (n, 3) `triples` of ids into the tables. With `sparse`, the tables get row-sparse gradients."""
     backend = choose_backend(entities, entities.shape[0])
+    if backend is Backend.NUMBA and metric.ndim == 2 and not torch.is_grad_enabled() and len(triples) >= _MANY:
+        from .backends.numba import diagonal as kernel
+
+        return kernel.triple_distances(entities, relations, metric, triples)
     if backend is not Backend.FORMULA and not torch.is_grad_enabled() and len(triples) > _chunk_size(entities):
         chunks = triples.split(_chunk_size(entities))
         return torch.cat([triple_distances(entities, relations, metric, chunk) for chunk in chunks])

@@ -4,8 +4,11 @@ LLVM's auto-vectoriser does not keep a block of sums in registers, so the kernel
 maps each one to what the CPU has: one AVX-512 register, two of AVX2 or four of NEON. Nothing here checks bounds.
 """
 
+import hashlib
 import operator
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numba
@@ -17,6 +20,8 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 16
 #: Rows of `block_product`: 6 x 16 sums fill 12 of AVX2's 16 registers.
 ROWS = 6
+#: The folder of all that a kernel can be built from.
+_SOURCES = Path(__file__).parent
 
 Pointer: TypeAlias = Any
 Vector: TypeAlias = Any
@@ -43,10 +48,18 @@ _pointer = types.CPointer(types.float32)
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk if there is a place to write."""
+    # Numba notices edits only to the function's own file. But it names the cache after the function.
+    function.__qualname__ += f"_{_digest_of_sources(_SOURCES)}"
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:
         return numba.njit(function, nogil=True, error_model="numpy")
+
+
+@cache
+def _digest_of_sources(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
 
 
 def inline(function: Callable[..., Any]) -> Any:
