@@ -64,7 +64,8 @@ def test_nothing_depends_on_where_blocks_and_batches_end(write, monkeypatch):
 
 
 def test_json_keeps_numbers_as_written_and_keys_in_any_order(write):
-    text = '// export\n{"tail": 1e3, "head": 7.0, "relation": "r", "tags": []}\n\n{"head": 9007199254740993, "relation": "r", "tail": 7}'
+    text = '// export\n{"tail": 1e3, "head": 7.0, "relation": "r", "tags": []}\n\n'
+    text += '{"head": 9007199254740993, "relation": "r", "tail": 7}'
     assert rows_of(write(text)) == [["7", "r", "1e3"], ["9007199254740993", "r", "7"]]
 
 
