@@ -149,8 +149,9 @@ def test_queries_may_have_empty_cells(write, content):
     assert read_rows(write(content), queries=True).to_numpy().tolist() == [["a", "r", ""], ["", "r", "b"]]
 
 
-def test_queries_may_lack_a_column(write):
-    assert read_rows(write("relation,tail\nr,b\n"), queries=True).to_numpy().tolist() == [["", "r", "b"]]
+@pytest.mark.parametrize("content", ["relation,tail\nr,b\n", "predicate,object\nr,b\n", "note,type,to\nx,r,b\n"])
+def test_queries_may_lack_a_column(write, content):
+    assert read_rows(write(content), queries=True).to_numpy().tolist() == [["", "r", "b"]]
 
 
 def test_a_list_of_labels(write):

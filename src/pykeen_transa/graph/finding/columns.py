@@ -66,17 +66,20 @@ def named_columns(sheet: Sheet, free: list[int], request: Request) -> Roles | No
         return _edge_list(sheet, roles)
     if len(roles.found) == 3:
         return roles
+    columns = [position for position in free if position in roles.found or not _is_index(sheet, position)]
+    others = [position for position in columns if position not in roles.found and sheet.column(position).any()]
+    # Queries may lack the column that they ask for.
     is_ours = all(names[position] in COLUMNS for position in roles.found)
-    if request.queries and (is_ours or len(free) == 2):
+    if request.queries and (is_ours or not any(_has_known_labels(sheet, other, request) for other in others)):
         return roles
     # A third column of any name will do, if it stands where the missing one belongs.
-    columns = [position for position in free if position in roles.found or not _is_index(sheet, position)]
     if len(columns) == 3 and all(role in (None, column) for role, column in zip(roles, columns, strict=True)):
         return Roles(*columns)
-    if request.queries and len(columns) > 3:
-        return roles
-    others = [position for position in columns if position not in roles.found]
-    raise ValueError(_describe_missing(sheet, roles, [other for other in others if sheet.column(other).any()]))
+    raise ValueError(_describe_missing(sheet, roles, others))
+
+
+def _has_known_labels(sheet: Sheet, position: int, request: Request) -> bool:
+    return any(map(request.is_known, sheet.values(position)[:100].to_pylist()))
 
 
 def _edge_list(sheet: Sheet, roles: Roles) -> Roles | None:
