@@ -13,6 +13,7 @@ from pykeen_transa.training.experiments import read_folder
 #: Entities, relations, training triples and test triples.
 SHAPES = {
     "wn18": (40_943, 18, 141_442, 5_000),
+    "wn18rr": (40_943, 11, 86_835, 3_134),
     "fb15k": (14_951, 1_345, 483_142, 59_071),
     "fb15k237": (14_541, 237, 272_115, 20_466),
     "codex-s": (2_034, 42, 32_888, 1_828),

@@ -9,31 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import plain
 import torch
 from graphs import Graph
-from plain import PlainTransA
-from pykeen import predict
 from pykeen.evaluation import evaluator_resolver
-from pykeen.hpo import hpo_pipeline
-from pykeen.models import Model, model_resolver
+from pykeen.models import model_resolver
+from pykeen.pipeline import pipeline
 from pykeen.training import training_loop_resolver
 from pykeen.training.callbacks import TrainingCallback
 from pykeen.triples import CoreTriplesFactory
 from timing import Clock
 
-from pykeen_transa import top_k
+from pykeen_transa import TransA, top_k
 
 SGEMM_SIZE = 3072
 SCORED_QUERIES = 128
 TOP_K_QUERIES = 10_000
-
-
-def make_model(model: str | Path, training: CoreTriplesFactory, dim: int, **options: Any) -> Model:
-    """Load a trained model, or make a new one by name."""
-    if isinstance(model, Path):
-        return torch.load(model, weights_only=False)
-    kind = PlainTransA if model == "plain" else model
-    return model_resolver.make(kind, triples_factory=training, embedding_dim=dim, random_seed=0, **options)
+#: The rivals take this many queries at a time, which suits them best.
+CHUNK = 256
 
 
 def sgemm(clock: Clock, library: str) -> None:
@@ -44,14 +37,52 @@ def sgemm(clock: Clock, library: str) -> None:
     clock.repeat(lambda: multiply(left, right, out=out))
 
 
-def ranking(clock: Clock, graph: Graph, model: str | Path, dim: int, evaluator: str, share: float = 1.0) -> None:
-    dataset = graph.load()
-    instance, test = make_model(model, dataset.training, dim), dataset.testing.mapped_triples
+def scoring(clock: Clock, graph: Graph, dim: int) -> None:
+    training = graph.load().training
+    model = TransA(triples_factory=training, embedding_dim=dim, random_seed=0).eval()
+    pairs = training.mapped_triples[torch.randperm(training.num_triples)[:SCORED_QUERIES], :2]
+    with torch.inference_mode():
+        model.score_t(pairs)
+        clock.repeat(lambda: model.score_t(pairs))
+
+
+def ranking(clock: Clock, graph: Graph, model: Path, route: str, share: float = 1.0) -> None:
+    """Rank the test set's heads and tails by an evaluator, or by one of `plain.DISTANCES`."""
+    dataset, trained = graph.load(), torch.load(model, weights_only=False)
+    test = dataset.testing.mapped_triples
+    test = test[torch.randperm(len(test))[: round(share * len(test))]]
     known = [dataset.training.mapped_triples, dataset.validation.mapped_triples]
-    evaluate = evaluator_resolver.make(evaluator).evaluate
-    evaluate(instance, test[:2], use_tqdm=False)
-    part = test[torch.randperm(len(test))[: round(share * len(test))]]
-    clock.repeat(lambda: evaluate(instance, part, additional_filter_triples=known, use_tqdm=False), share)
+
+    def work(triples: torch.Tensor) -> None:
+        if route not in plain.DISTANCES:
+            evaluator_resolver.make(route).evaluate(trained, triples, additional_filter_triples=known, use_tqdm=False)
+            return
+        distances = plain.DISTANCES[route](trained)
+        for chunk in torch.cat([triples, triples.flip(1)]).split(CHUNK):
+            values = distances(chunk[:, :2])
+            (values < values.gather(1, chunk[:, 2:])).count_nonzero(dim=1)
+
+    with torch.inference_mode():
+        work(test[:16])
+        clock.repeat(lambda: work(test), share)
+
+
+def top_ten(clock: Clock, graph: Graph, model: Path, route: str, share: float = 1.0) -> None:
+    """Find the best tails by `top_k`, or by one of `plain.DISTANCES`."""
+    triples, trained = graph.load().training.mapped_triples, torch.load(model, weights_only=False)
+    queries = triples[torch.randperm(len(triples))[: round(share * TOP_K_QUERIES)], :2]
+
+    def work(pairs: torch.Tensor) -> None:
+        if route == "top_k":
+            top_k(trained, pairs, 10, known=triples)
+            return
+        distances = plain.DISTANCES[route](trained)
+        for chunk in pairs.split(CHUNK):
+            distances(chunk).topk(10, largest=False)
+
+    with torch.inference_mode():
+        work(queries[:32])
+        clock.repeat(lambda: work(queries), share)
 
 
 class _EpochLaps(TrainingCallback):
@@ -69,79 +100,33 @@ class _EpochLaps(TrainingCallback):
 
 
 def epochs(
-    clock: Clock,
-    graph: Graph,
-    model: str,
-    dim: int,
-    batch: int,
-    negatives: int | None,
-    sparse: bool = False,
-    spread: int = 1,
-    share: float = 1.0,
+    clock: Clock, graph: Graph, model: dict[str, Any], loop: dict[str, Any], batch: int, share: float = 1.0
 ) -> None:
-    """Train under sLCWA, or LCWA without `negatives`. `spread` multiplies the entities and keeps the triples."""
+    """Train with Adam. `model` and `loop` hold a `name` and the options. A `share` keeps that many of the batches."""
     whole = graph.load().training
-    triples = whole.mapped_triples * torch.tensor([spread, 1, spread])
+    triples = whole.mapped_triples
     if share < 1:
         # LCWA's work goes by distinct (head, relation) pairs, so those are what is sampled.
-        keys = triples[:, :2].unique(dim=0, return_inverse=True)[1] if negatives is None else torch.arange(len(triples))
+        keys = triples[:, :2].unique(dim=0, return_inverse=True)[1]
         triples = triples[(torch.randperm(int(keys.max()) + 1) < share * keys.max())[keys]]
-    training = CoreTriplesFactory(triples, spread * whole.num_entities, whole.num_relations)
-    options: dict[str, Any] = {"sparse": True} if sparse else {} if negatives else {"loss": "crossentropy"}
-    loop = training_loop_resolver.make(
-        "slcwa" if negatives else "lcwa",
-        {"negative_sampler_kwargs": {"num_negs_per_pos": negatives}} if negatives else {},
-        model=make_model(model, training, dim, **options),
-        triples_factory=training,
-        optimizer="adagrad" if sparse else "adam",
-        automatic_memory_optimization=False,
-    )
-    loop.train(training.clone_and_exchange_triples(triples[:64]), 1, batch, use_tqdm=False)
-    loop.train(training, 10**6, batch, continue_training=True, use_tqdm=False, callbacks=_EpochLaps(clock, share))
+    training = CoreTriplesFactory(triples, whole.num_entities, whole.num_relations)
+    model, loop = dict(model), dict(loop)
+    instance = model_resolver.make(model.pop("name"), model, triples_factory=training, random_seed=0)
+    options = {"optimizer": "adam", "optimizer_kwargs": {"fused": True}, "automatic_memory_optimization": False}
+    trainer = training_loop_resolver.make(loop.pop("name"), loop | options, model=instance, triples_factory=training)
+    trainer.train(training.clone_and_exchange_triples(triples[:64]), 1, batch, use_tqdm=False)
+    trainer.train(training, 10**6, batch, continue_training=True, use_tqdm=False, callbacks=_EpochLaps(clock, share))
 
 
-def calls(clock: Clock, graph: Graph, model: str | Path, dim: int, call: str, share: float = 1.0) -> None:
-    """Time one of the functions that users call on a model."""
+def plain_shared_epochs(clock: Clock, graph: Graph, dim: int, negatives: int, batch: int) -> None:
+    clock.repeat(plain.SharedTrainer(graph.load().training, dim, negatives, batch).run_epoch)
+
+
+def default_pipeline(clock: Clock, graph: Graph, model: str, num_epochs: int) -> None:
     dataset = graph.load()
-    instance, training = make_model(model, dataset.training, dim).eval(), dataset.training
-    triples = training.mapped_triples[torch.randperm(training.num_triples)]
-    queries = triples[: round(share * TOP_K_QUERIES), :2]
-
-    def predict_target_loop() -> None:
-        for head, relation in queries.tolist():
-            predict.predict_target(instance, head=head, relation=relation, triples_factory=training).df.head(10)
-
-    def predict_all() -> None:
-        pairs = predict.AllPredictionDataset(instance.num_entities, instance.num_relations)
-        part = torch.utils.data.Subset(pairs, range(round(share * len(pairs))))
-        part.target = pairs.target
-        predict.consume_scores(instance, part, predict.TopKScoreConsumer(k=10, device="cpu"), batch_size=1)
-
-    work = {
-        "score_t": lambda: instance.score_t(triples[: round(share * SCORED_QUERIES), :2]),
-        "score_r": lambda: [instance.score_r(batch) for batch in triples[:1536, ::2].split(256)],
-        "predict_triples": lambda: predict.predict_triples(instance, triples=triples[:20_000]),
-        "predict_all": predict_all,
-        "predict_target": predict_target_loop,
-        "top_k": lambda: top_k(instance, queries, 10, known=training.mapped_triples),
-    }[call]
-    with torch.inference_mode():
-        work()
-        clock.repeat(work, share)
-
-
-def hpo_trial(clock: Clock, graph: Graph, model: str, num_epochs: int) -> None:
-    dataset = graph.load()
-    options = {
-        "training": dataset.training,
-        "testing": dataset.testing,
-        "validation": dataset.validation.clone_and_exchange_triples(dataset.validation.mapped_triples[:500]),
-        "model_kwargs": {"embedding_dim": 64},
-        "negative_sampler_kwargs": {"num_negs_per_pos": 8},
-        "training_kwargs": {"num_epochs": num_epochs, "batch_size": 1024, "use_tqdm": False},
-        "evaluation_kwargs": {"use_tqdm": False},
-    }
-    clock.repeat(lambda: hpo_pipeline(model=model, n_trials=1, **options))
+    options = {"training": dataset.training, "testing": dataset.testing, "validation": dataset.validation}
+    pipeline(model=model, epochs=1, use_tqdm=False, **options)
+    clock.repeat(lambda: pipeline(model=model, epochs=num_epochs, use_tqdm=False, **options))
 
 
 def new_process(clock: Clock, code: str, compiled: bool = True) -> None:

@@ -13,6 +13,8 @@ from multiprocessing.connection import Connection
 
 from tqdm import tqdm
 
+from pykeen_transa.plugin.patches.overhead import low_memory_overhead
+
 
 @dataclass
 class Timing:
@@ -49,7 +51,9 @@ def _serve(contender: Callable[[Clock], None], connection: Connection) -> None:
     # Some of PyKEEN's progress bars have no switch.
     tqdm.__init__ = partialmethod(tqdm.__init__, disable=True)
     warnings.simplefilter("ignore")
-    contender(Clock(connection))
+    # Every contender gets what TransA does to the garbage collector and the heap.
+    with low_memory_overhead():
+        contender(Clock(connection))
 
 
 def race(contenders: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Timing]:

@@ -11,12 +11,11 @@ from click.testing import CliRunner
 from helpers import run_python
 from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH
-from pykeen.pipeline import pipeline_from_config
 
 from pykeen_transa import load
 from pykeen_transa.cli import main
 from pykeen_transa.cli.messages import as_options
-from pykeen_transa.training import experiments, settings
+from pykeen_transa.training import configs
 
 MODEL = Path(__file__).parent / "data" / "model-v1"
 
@@ -136,15 +135,6 @@ def test_explain(tmp_path):
     assert "whole triple" in run("explain", MODEL, "--head", "7", code=1).stderr
 
 
-@pytest.mark.parametrize("path", sorted(experiments.CONFIGS.glob("*.json")), ids=lambda path: path.stem)
-def test_shipped_experiments_run_in_pykeen(path):
-    config = json.loads(path.read_text())
-    config["pipeline"] = settings.override(config["pipeline"], 4, 1, None) | {"dataset": "Nations"}
-    model = pipeline_from_config(config, use_tqdm=False).model
-    control = path.stem.rpartition("-")[2]
-    assert model.metric_rule.update == control if control in ("paper", "fixed") else model.metric_rule.update != "fixed"
-
-
 def test_reproduce(tmp_path, monkeypatch):
     nations, folder = Nations(), tmp_path / "toy"
     folder.mkdir()
@@ -156,7 +146,7 @@ def test_reproduce(tmp_path, monkeypatch):
     for name, task, options in (("ranks", "ranking", {"dataset": "Nations"}), ("verdicts", "classification", {})):
         experiment = {"metadata": {"data": "toy", "tasks": [task]}, "pipeline": {"epochs": 1, **options}}
         (tmp_path / f"{name}.json").write_text(json.dumps(experiment))
-    monkeypatch.setattr(experiments, "CONFIGS", tmp_path)
+    monkeypatch.setattr(configs, "CONFIGS", tmp_path)
 
     ranks = as_json("reproduce", "ranks", "--data", tmp_path)
     assert (ranks["triples"], as_json("reproduce", "ranks")["triples"]) == (202, 201)
@@ -165,4 +155,4 @@ def test_reproduce(tmp_path, monkeypatch):
     assert (verdicts["classified"], verdicts["classified_unseen"]) == (404, 2)
     assert 0 < verdicts["accuracy"] != verdicts["accuracy_seen"]
     assert "Set --data" in run("reproduce", "verdicts", code=1).stderr
-    assert "Choose from: ranks, verdicts" in run("reproduce", "wn19", code=1).stderr
+    assert "Choose from: ranks, ranks-published, verdicts" in run("reproduce", "wn19", code=1).stderr

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .trained import TrainedTransA as TrainedTransA
     from .trained import from_pipeline as from_pipeline
     from .trained import load as load
+    from .training.configs import experiment as experiment
     from .training.experiments import reproduce as reproduce
     from .training.settings import recommended_options as recommended_options
     from .training.warm import fit_metric as fit_metric
@@ -45,6 +46,7 @@ _MODULES = {
     "ModelFolderError": ".storage.folder",
     "TrainedTransA": ".trained",
     "UnknownLabelError": ".graph.labels",
+    "experiment": ".training.configs",
     "fit": ".fitting",
     "fit_metric": ".training.warm",
     "from_pipeline": ".trained",

@@ -19,6 +19,6 @@ def mirror_(coordinates: Tensor) -> Tensor:
     return coordinates
 
 
-def pair_products(pairs: int) -> Tensor:
+def pair_products(pairs: int, device: torch.device) -> Tensor:
     """Return the (2k, 2k) matrix that weighs only the product within each pair."""
-    return torch.eye(2 * pairs).roll(pairs, dims=1)
+    return torch.eye(2 * pairs, device=device).roll(pairs, dims=1)

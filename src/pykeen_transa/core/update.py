@@ -75,7 +75,7 @@ class MetricRule:
             return like.new_full(like.shape[-1:], self.scale)
         ones = like.new_ones(like.shape[-2:])
         start = ones if self.start == "ones" else ones.diag().diag()
-        start[: 2 * self.mirrors, : 2 * self.mirrors] = pair_products(self.mirrors)
+        start[: 2 * self.mirrors, : 2 * self.mirrors] = pair_products(self.mirrors, like.device)
         return self.scale * start
 
     def apply_(self, matrices: Tensor, sums: Tensor, counts: Tensor) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 
 import torch
 from torch import Tensor
 
+from ..core.shared_batch import SharedBatch
 from .dispatch import Backend, choose_backend
 
 
@@ -27,28 +28,6 @@ class PoolOptions:
         for name in ("by_degree", "stand_in"):
             if not isinstance(share := getattr(self, name), Real) or not 0 <= share <= 1:  # type: ignore[operator]
                 raise ValueError(f"{name} must be a number from 0 to 1, but got {share!r}")
-
-
-@dataclass(frozen=True)
-class SharedBatch:
-    """b queries for each of s sides. Side 0 asks for tails, and side 1, if there is one, for heads."""
-
-    #: (s, b): the entity that a query gives, and its relation by the model's own ids.
-    anchors: Tensor
-    rows: Tensor
-    #: (s, b, 1 + k): the true answer, and then the query's own negatives.
-    own: Tensor
-    #: (n,): the negatives that all queries share, and what a softmax should add to their scores.
-    pool: Tensor
-    offsets: Tensor
-    #: (s, b, k) and (s, b, n): the negatives that do not count, as they are true answers or the anchor itself.
-    own_excluded: Tensor
-    pool_excluded: Tensor
-
-    def part(self, start: int, stop: int) -> "SharedBatch":
-        """Return some of each side's queries."""
-        names = "anchors", "rows", "own", "own_excluded", "pool_excluded"
-        return replace(self, **{name: getattr(self, name)[:, start:stop] for name in names})
 
 
 class SharedBatches:

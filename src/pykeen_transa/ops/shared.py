@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ..core.shared_batch import SharedBatch
 from .dispatch import Backend, choose_backend
-from .negatives import SharedBatch
 
 
 def cross_entropy(own_scores: Tensor, pool_scores: Tensor, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..core.inverses import both_directions
+from ..core.shared_batch import SharedBatch
 from ..core.update import require_finite
-from ..ops.negatives import SharedBatch
 from ..ops.pairwise import pairwise_distances
 from ..ops.triples import add_outer_products_, residual_distances
 from .memory import require_room_for_matrices

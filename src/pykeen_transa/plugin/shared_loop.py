@@ -10,7 +10,8 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from ..core.inverses import both_directions
-from ..ops.negatives import PoolOptions, SharedBatch, SharedBatches
+from ..core.shared_batch import SharedBatch
+from ..ops.negatives import PoolOptions, SharedBatches
 from ..ops.shared import DiagonalScore, can_fuse, cross_entropy, entity_ids, fused_cross_entropy
 from .model import TransA
 

@@ -1,4 +1,4 @@
-"""The tuned experiments that ship with the package."""
+"""Runs the experiments that ship with the package."""
 
 import time
 from os import PathLike
@@ -13,10 +13,9 @@ from ..answers.classification import Classifier
 from ..graph.labels import Labels, distinct_triples
 from ..graph.reader import read
 from ..graph.splits import Splits
-from . import settings
+from . import configs, settings
 from .pipeline import train
 
-CONFIGS = Path(__file__).parents[1] / "configs"
 _SPLITS = ("train", "valid", "test")
 
 
@@ -32,10 +31,7 @@ def reproduce(
     :param seed: In place of the experiment's.
     :param device: A torch device; by default CUDA if there is one.
     """
-    paths = {path.stem: path for path in sorted(CONFIGS.glob("*.json"))}
-    if name not in paths:
-        raise ValueError(f"There is no experiment {name!r}. Choose from: {', '.join(paths)}.")
-    experiment = settings.read_experiment(paths[name])
+    experiment = settings.read_experiment(configs.experiment(name))
     metadata, options = experiment["metadata"], settings.override(experiment["pipeline"], None, None, seed)
     ranking = "ranking" in metadata["tasks"]
     # A set that ships inside PyKEEN has no folder.
@@ -72,7 +68,7 @@ def read_folder(
     For `ranking`, entities that only the held-out triples have get vectors too, so that no triple is dropped.
     """
     folder = data / name if (data / name).is_dir() else data
-    files = [*_SPLITS, *["valid_negatives", "test_negatives"] * negatives]
+    files = [*_SPLITS, "valid_negatives", "test_negatives"] if negatives else _SPLITS
     rows = [read(folder / f"{file}.tsv.gz", columns=[0, 1, 2], header=False).rows for file in files]
     labels = Labels.of_rows(*rows[: 3 if ranking else 1])
     training, validation, testing, *false = map(labels.encode, rows)

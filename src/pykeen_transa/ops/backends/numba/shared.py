@@ -13,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...negatives import SharedBatch
+from ....core.shared_batch import SharedBatch
 from .memory import empty
 from .simd import (
     LANES,
@@ -55,11 +55,11 @@ class Gradients(NamedTuple):
 
 
 class _Queries(NamedTuple):
+    #: The queries from this one on ask for heads, and so subtract their translation.
+    first_head: int
     #: The anchors, then each query's own candidates, then the pool.
     vectors: ndarray
     translations: ndarray
-    #: The queries from this one on ask for heads, and so subtract their translation.
-    first_head: int
     #: Each query's row in `weights`, and in the other tables by relation.
     slots: ndarray
     weights: ndarray
@@ -98,7 +98,7 @@ def loss_and_gradients(
     squares = pool.square()
 
     masks = batch.own_excluded.flatten(0, 1), batch.pool_excluded.flatten(0, 1)
-    queries = _Queries(*_arrays(vectors, translations), batch.anchors.shape[1], *_arrays(slots, weights, *masks))
+    queries = _Queries(batch.anchors.shape[1], *_arrays(vectors, translations, slots, weights, *masks))
     by_entity = pool.view(-1, LANES, dim).mT
     by_dimension = pad(pool, (0, width - dim)).view(span, -1, LANES).transpose(0, 1)
     packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.offsets.float()))
@@ -133,12 +133,8 @@ def _step(
     count, dim, span = len(queries.slots), queries.weights.shape[1], pool.squares.shape[1]
     # A spare vector in each row keeps the rows from sharing the cache's sets.
     q_step, g_step = len(pool.by_dimension) * LANES + LANES, span + LANES
-    q, u, pulls, g = (
-        at(scratch, 0),
-        at(scratch, _BLOCK * q_step),
-        at(scratch, 2 * _BLOCK * q_step),
-        at(scratch, 3 * _BLOCK * q_step),
-    )
+    q, u = at(scratch, 0), at(scratch, _BLOCK * q_step)
+    pulls, g = at(scratch, 2 * _BLOCK * q_step), at(scratch, 3 * _BLOCK * q_step)
     scratch[:] = 0  # The last block's products read whole groups of rows.
     own_slopes = np.empty((_BLOCK, 1 + queries.own_excluded.shape[1]), np.float32)
     pool_slopes = np.empty(_BLOCK, np.float32)

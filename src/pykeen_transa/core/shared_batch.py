@@ -1,0 +1,27 @@
+"""A training batch whose queries share one pool of negatives."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class SharedBatch:
+    """b queries for each of s sides. Side 0 asks for tails, and side 1, if there is one, for heads."""
+
+    #: (s, b): the entity that a query gives, and its relation by the model's own ids.
+    anchors: Tensor
+    rows: Tensor
+    #: (s, b, 1 + k): the true answer, and then the query's own negatives.
+    own: Tensor
+    #: (n,): the negatives that all queries share, and what a softmax should add to their scores.
+    pool: Tensor
+    offsets: Tensor
+    #: (s, b, k) and (s, b, n): the negatives that do not count, as they are true answers or the anchor itself.
+    own_excluded: Tensor
+    pool_excluded: Tensor
+
+    def part(self, start: int, stop: int) -> "SharedBatch":
+        """Return some of each side's queries."""
+        names = "anchors", "rows", "own", "own_excluded", "pool_excluded"
+        return replace(self, **{name: getattr(self, name)[:, start:stop] for name in names})
