@@ -10,9 +10,9 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..simd import LANES, at, count_bits, lanes_below, load, splat
+from ..simd import LANES, Vector, at, count_bits, lanes_below, load, splat
 from .parts import Scratch, Window, array
-from .scoring import Scoring, bound_scores, find, within
+from .scoring import Scoring, as_bound, bound_scores, find, within
 
 
 class Count(NamedTuple):
@@ -31,7 +31,7 @@ class Count(NamedTuple):
 
     def screen(self, scoring: Scoring, scratch: Scratch, window: Window, query: int, row: int) -> None:
         """Count the candidates that are surely ahead."""
-        floor, limit = at(scratch.floor, 0), np.float32(self.limits[query])
+        floor, limit = at(scratch.floor, 0), as_bound(scoring, self.limits[query])
         bound_scores(scoring, scratch, window, query, row, -1, floor)
         for column in range(window.width, len(scratch.floor)):
             floor[column] = -np.inf
@@ -45,8 +45,8 @@ class Count(NamedTuple):
             self.counts[query, 0, kind] += ahead - known
             self.counts[query, 1, kind] += known
 
-    def settled(self, scratch: Scratch, query: int, column: int) -> int:
-        return lanes_below(splat(self.limits[query]), load(at(scratch.floor, 0), column))
+    def settled(self, scratch: Scratch, column: int, limit: Vector) -> int:
+        return lanes_below(limit, load(at(scratch.floor, 0), column))
 
     def take(self, scoring: Scoring, query: int, position: int, score: float, distance: float) -> None:
         if np.isnan(self.limits[query]):  # The seed comes first, and is counted when the sweep gets to it.
@@ -84,7 +84,7 @@ class Top(NamedTuple):
         for place in range(begin, end):
             scratch.ceiling[scoring.known.ids[place] - window.start] = -np.inf
 
-    def settled(self, scratch: Scratch, query: int, column: int) -> int:
+    def settled(self, scratch: Scratch, column: int, limit: Vector) -> int:
         return 0
 
     def take(self, scoring: Scoring, query: int, position: int, score: float, distance: float) -> None:

@@ -111,6 +111,12 @@ def gather_offsets(scoring: Scoring, scratch: Scratch, window: Window, query: in
 
 
 @step
+def as_bound(scoring: Scoring, score: float) -> np.float32:
+    """Return a score in the units of `bound_scores`. Without terms, -f sorts as the score does, and spares the root."""
+    return np.float32(score if len(scoring.prior) or scoring.power_norm else -score * score)
+
+
+@step
 def bound_scores(
     scoring: Scoring, scratch: Scratch, window: Window, query: int, row: int, side: int, out: Pointer
 ) -> None:
@@ -118,13 +124,14 @@ def bound_scores(
     scale = scoring.scale[query]
     distances = at(scratch.low if scale * side > 0 else scratch.high, row * scratch.low.shape[1])
     factor, slack = splat(side * _SLACK * abs(scale) - scale), splat(side * _SLACK)
-    offsets, root, has_offsets = at(scratch.offsets, 0), not scoring.power_norm, len(scoring.prior) > 0
-    for column in range(0, window.width, LANES):
-        sizes = maximum(load(distances, column), splat(0))
-        scores = factor * (square_root(sizes) if root else sizes)
-        if has_offsets:
-            offset = load(offsets, column)
-            scores = scores + multiply_add(slack, absolute(offset), offset)
-        store(out, column, scores)
+    if len(scoring.prior):
+        offsets, power_norm = at(scratch.offsets, 0), scoring.power_norm
+        for column in range(0, window.width, LANES):
+            sizes, offset = maximum(load(distances, column), splat(0)), load(offsets, column)
+            scaled = factor * (sizes if power_norm else square_root(sizes))
+            store(out, column, scaled + multiply_add(slack, absolute(offset), offset))
+    else:
+        for column in range(0, window.width, LANES):
+            store(out, column, factor * load(distances, column))
     if 0 <= scoring.loops[query] - window.start < window.width:
         out[scoring.loops[query] - window.start] = -np.inf

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from ..simd import LANES, ROWS, at, kernel, lanes_below, load, lowest_bit, round_up, splat
+from ..simd import LANES, ROWS, Vector, at, kernel, lanes_below, load, lowest_bit, round_up, splat
 from ..threads import run_in_parts
 from .diagonal import Diagonal
 from .full import Full
 from .jobs import Count, Top
 from .parts import Scratch, Window, by_type, step
-from .scoring import Scoring, bound_scores, exact_score, gather_offsets
+from .scoring import Scoring, as_bound, bound_scores, exact_score, gather_offsets
 from .tiles import finish_tile, stage_row
 
 Form = Diagonal | Full
@@ -18,6 +18,7 @@ Job = Count | Top
 
 #: The most queries that a thread takes at a time. Laying out the candidates for them costs about as much as 5 more.
 _PANEL = 384
+_ALL_LANES = 2**LANES - 1
 
 
 def run(form: Form, scoring: Scoring, job: Job) -> int:
@@ -65,7 +66,7 @@ def screen(job: Job, scoring: Scoring, scratch: Scratch, window: Window, query: 
 
 
 @by_type
-def settled(job: Job, scratch: Scratch, query: int, column: int) -> None:
+def settled(job: Job, scratch: Scratch, column: int, limit: Vector) -> None:
     """Return a bit for each lane of a tile that `screen` has dealt with, though its ceiling reaches the limit."""
 
 
@@ -116,10 +117,12 @@ def _visit_chunk(form: Form, scoring: Scoring, job: Job, scratch: Scratch, windo
         bound_scores(scoring, scratch, window, query, row, np.int64(1), ceiling)
         screen(job, scoring, scratch, window, query, row)
 
+        limit = splat(as_bound(scoring, job.limits[query]))
         for column in range(0, window.width, LANES):
-            behind = lanes_below(load(ceiling, column), splat(job.limits[query]))
-            present = (1 << min(LANES, window.width - column)) - 1
-            undecided = present & ~behind & ~settled(job, scratch, query, column)
+            decided = lanes_below(load(ceiling, column), limit) | settled(job, scratch, column, limit)
+            if decided == _ALL_LANES:
+                continue
+            undecided = ~decided & ((1 << min(LANES, window.width - column)) - 1)
             while undecided:
                 scratch.waiting[own, scratch.lengths[own]] = window.start + column + lowest_bit(undecided)
                 scratch.lengths[own] += 1
@@ -128,6 +131,7 @@ def _visit_chunk(form: Form, scoring: Scoring, job: Job, scratch: Scratch, windo
                     _settle(form, scoring, job, scratch, query, scratch.waiting[own])
                     scratch.lengths[own] = 0
                     measured += LANES
+                    limit = splat(as_bound(scoring, job.limits[query]))
     return measured
 
 
