@@ -94,6 +94,13 @@ def test_names_that_the_rows_contradict(given):
     assert rows_of(given(None, table("{h},{r},{t}", rows))) == rows
 
 
+def test_the_form_of_ids_shows_the_relations_where_no_entity_repeats(given):
+    rows = [[f"Q{n}", f"P{n % 4}", f"Q{n + 10}"] for n in range(5)]
+    assert rows_of(given(None, table("{h},{r},{t}", rows))) == rows
+    with pytest.raises(ValueError, match="column 3 the relations"):
+        read(given(None, table("{h},{t},{r}", rows)))
+
+
 def test_one_relation_beside_its_sources_and_one_head_with_many_properties_are_graphs(given):
     rows = [[h, "treats", t] for h, _, t in GRAPH]
     assert rows_of(given("head,relation,tail,origin", table("{h},{r},{t},db{flag}", rows))) == rows

@@ -139,15 +139,15 @@ def test_what_cannot_be_read_is_named(write, content, message):
     ("limit", "piece", "message"),
     [
         ("MAX_BYTES", TSV, "larger than the limit"),
-        ("MAX_LINES", "\n", "more than the limit of 5,000 lines"),
-        ("MAX_LINES", "\r", "more than the limit of 5,000 lines"),
-        ("MAX_LINE_BYTES", "a", "line 3 is longer than the limit"),
+        ("MAX_LINES", "\n", "more than the limit of 20,000 lines"),
+        ("MAX_LINES", "\r", "more than the limit of 20,000 lines"),
+        ("MAX_LINE_BYTES", "a", "line 1201 is longer than the limit"),
     ],
 )
 def test_limits_count_what_is_unpacked(write, monkeypatch, packing, limit, piece, message):
     monkeypatch.setattr(source, "_BLOCK", 1000)
-    monkeypatch.setattr(limits, limit, 5000)
+    monkeypatch.setattr(limits, limit, 20_000)
     if packing != "plain":  # Refused before any of it is parsed.
         monkeypatch.setattr(splitting, "_Splitter", None)
     with pytest.raises(ValueError, match=message):
-        rows_of(write(PACKERS[packing]((TSV + piece * 10_000).encode())))
+        rows_of(write(PACKERS[packing]((TSV * 600 + piece * 30_000).encode())))
