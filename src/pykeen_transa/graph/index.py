@@ -1,0 +1,118 @@
+"""A graph laid out for walking."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from ..core.inverses import both_directions, opposite
+
+
+class GraphIndex(NamedTuple):
+    """Each triple as two edges, one under its relation's row and one backwards under the inverse's.
+
+    Edges are distinct and sorted by source, row and target. Those with the same source and row form a *group*, so a
+    group's targets are the answers to one query. It is a tuple of arrays so that a kernel can take it whole.
+    """
+
+    #: Entity e has the edges from `edge_starts[e]` up to `edge_starts[e + 1]`.
+    edge_starts: ndarray
+    #: Each edge's row.
+    rows: ndarray
+    #: Each edge's target.
+    targets: ndarray
+    #: For each edge, the group of its backward twin: all entities with such an edge to the same target.
+    peer_groups: ndarray
+    #: Group g has the edges from `group_starts[g]` up to `group_starts[g + 1]`.
+    group_starts: ndarray
+    #: Each group's source.
+    group_sources: ndarray
+    #: Each group's row.
+    group_rows: ndarray
+    #: Entity e has the groups from `source_starts[e]` up to `source_starts[e + 1]`.
+    source_starts: ndarray
+    #: Row r has the groups `row_groups[row_starts[r]:row_starts[r + 1]]`, in the order of their sources.
+    row_groups: ndarray
+    row_starts: ndarray
+
+    @classmethod
+    def of(cls, triples: Tensor, entities: int, relations: int) -> Self:
+        """Index (n, 3) triples. Repeats count once."""
+        row_count = 2 * relations
+        shape = entities, row_count, entities
+        keys = np.sort(np.ravel_multi_index(tuple(both_directions(triples.cpu()).numpy().T), shape))
+        queries, targets = np.divmod(keys[_run_starts(keys)], entities)
+        group_starts = _run_starts(queries)
+        sources, rows = (part.astype(np.int32) for part in np.divmod(queries, row_count))
+        del keys, queries
+
+        # Sorting the edges by their twins' queries lines each one up with its twin's group.
+        sizes = np.diff(group_starts, append=len(targets))
+        peer_groups = np.empty(len(targets), np.int32)
+        by_twin = np.argsort(targets * row_count + opposite(rows))
+        peer_groups[by_twin] = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+        return cls(
+            edge_starts=_starts(sources, entities),
+            rows=rows,
+            targets=targets.astype(np.int32),
+            peer_groups=peer_groups,
+            group_starts=np.append(group_starts, len(targets)),
+            group_sources=sources[group_starts],
+            group_rows=rows[group_starts],
+            source_starts=_starts(sources[group_starts], entities),
+            row_groups=np.argsort(rows[group_starts], kind="stable").astype(np.int32),
+            row_starts=_starts(rows[group_starts], row_count),
+        )
+
+    @property
+    def entity_count(self) -> int:
+        return len(self.edge_starts) - 1
+
+    @property
+    def row_count(self) -> int:
+        return len(self.row_starts) - 1
+
+    def degrees(self) -> ndarray:
+        """Return how many edges each entity has."""
+        return np.diff(self.edge_starts)
+
+    def group_sizes(self) -> ndarray:
+        """Return how many edges each group has."""
+        return np.diff(self.group_starts)
+
+    def row_sizes(self) -> ndarray:
+        """Return how many edges each row has."""
+        return np.bincount(self.rows, minlength=self.row_count)
+
+    def edges_of(self, entity: int) -> slice:
+        """Return where an entity's edges are."""
+        return slice(self.edge_starts[entity], self.edge_starts[entity + 1])
+
+    def sources_of(self, row: int) -> tuple[ndarray, ndarray]:
+        """Return the ascending entities that have edges of this row, and how many each has."""
+        groups = self.row_groups[self.row_starts[row] : self.row_starts[row + 1]]
+        return self.group_sources[groups], self.group_starts[groups + 1] - self.group_starts[groups]
+
+    def follow(self, sources: ndarray, row: int) -> tuple[ndarray, ndarray]:
+        """Return the edges of this row that leave `sources`: each one's position among these, and its target."""
+        starts, sizes = self.spans(sources, row)
+        positions = np.arange(len(sources)).repeat(sizes)
+        return positions, self.targets[np.arange(len(positions)) + (starts + sizes - sizes.cumsum())[positions]]
+
+    def spans(self, sources: ndarray, row: int) -> tuple[ndarray, ndarray]:
+        """Return each source's first edge of this row, and how many it has."""
+        groups = self.row_groups[self.row_starts[row] : self.row_starts[row + 1]]
+        if not len(groups):
+            return np.zeros(len(sources), np.int64), np.zeros(len(sources), np.int64)
+        groups = groups[np.searchsorted(self.group_sources[groups], sources).clip(max=len(groups) - 1)]
+        starts = self.group_starts[groups]
+        return starts, np.where(self.group_sources[groups] == sources, self.group_starts[groups + 1] - starts, 0)
+
+
+def _run_starts(ascending: ndarray) -> ndarray:
+    return np.flatnonzero(np.diff(ascending, prepend=-1))
+
+
+def _starts(ids: ndarray, count: int) -> ndarray:
+    return np.concatenate([[0], np.bincount(ids, minlength=count).cumsum()])
