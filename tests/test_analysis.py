@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from pykeen_transa import Breakdown, Classifier, TransA, fit_metric, warm_start
 from pykeen_transa.answers.breakdown import categories
 from pykeen_transa.answers.negatives import draw_negatives
-from pykeen_transa.answers.scoring import triple_scores
+from pykeen_transa.answers.scoring import distances
 from pykeen_transa.core.ldl import ldl_weights, weight_difference
 from pykeen_transa.graph.labels import Labels
 
@@ -132,9 +132,9 @@ def test_a_warm_start_scores_as_its_source_by_label(name, options, source_invers
     ours, theirs = (factory.map_triples(shared) for factory in (target, source.training))
     assert_close(model.predict_hrt(ours), source.model.predict_hrt(theirs))
     if inverse and not source_inverse:
-        assert_close(triple_scores(model, ours), source.model.predict_hrt(theirs)[:, 0])
+        assert_close(-distances(model, ours), source.model.predict_hrt(theirs)[:, 0])
     if inverse and source_inverse:
-        assert_close(triple_scores(model, ours), triple_scores(source.model, theirs))
+        assert_close(distances(model, ours), distances(source.model, theirs))
 
 
 def test_fitting_the_matrices_alone():

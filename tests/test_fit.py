@@ -84,7 +84,9 @@ def test_odd_graphs(rows, dim, double):
     assert np.isfinite(trained.classify(rows)[["score", "probability"]]).all(axis=None)
     # With all entities at one point, everything ties, and nothing may come first for it.
     trained.model.entity_vectors.data.zero_()
-    assert (trained.rank(rows, include_trained=True).ranks["raw"] == (trained.model.num_entities + 1) / 2).all()
+    ranks, count = trained.rank(rows, include_trained=True).ranks, trained.model.num_entities
+    has_loops = ranks["relation"].isin([relation for head, relation, tail in rows if head == tail])
+    assert (ranks["raw"] == (count + has_loops) / 2).all()
 
 
 def test_a_diverging_run_says_so():
@@ -141,9 +143,10 @@ def test_seeded_runs_are_the_same_under_threads():
 def test_false_triples_set_the_thresholds_and_are_kept_to_test_them(tmp_path):
     true = Nations().training.triples.tolist()
     drawn = fit()
-    # Those that the model finds most plausible: a threshold that has to keep them out is a high one.
+    # Those that the model only just calls true: a threshold that has to keep them out is a higher one.
     queries = [[head, relation, "?"] for head in drawn.labels.entities for relation in drawn.labels.relations]
-    false = drawn.predict_many(queries, k=1).nlargest(150, "score")[["head", "relation", "tail"]]
+    judged = drawn.classify(drawn.predict_many(queries, k=3).dropna(subset="score")[["head", "relation", "tail"]])
+    false = judged[judged["verdict"]].nsmallest(150, "probability")[["head", "relation", "tail"]]
     fit(true, tmp_path, negatives=false)
     given = load(tmp_path)
     assert given.classify(false)["verdict"].mean() < drawn.classify(false)["verdict"].mean() - 0.2

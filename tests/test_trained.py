@@ -19,7 +19,7 @@ QUERY = {"head": "usa", "relation": "embassy", "tail": "cuba"}
 @functools.cache
 def convert(inverse):
     result = train(dataset_kwargs={"create_inverse_triples": inverse})
-    return from_pipeline(result, Nations().validation, Nations().testing)
+    return from_pipeline(result, Nations().validation, Nations().testing, evidence=False)
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "inverse"])
@@ -48,7 +48,7 @@ def test_predictions_by_label(trained, target, include_known):
     rows = [row for row in rows if row[0] != row[2] and (include_known or row not in known_rows())]
     expected = sorted(((score_from_exports(trained, *row), row) for row in rows), reverse=True)
     found = trained.predict(**given_parts, k=99, include_known=include_known)
-    assert list(found.columns) == ["head", "relation", "tail", "score"]
+    assert list(found.columns) == ["head", "relation", "tail", "score", "probability", "distance"]
     assert [tuple(row) for row in found.to_numpy()[:, :3]] == [row for _, row in expected]
     assert found["score"].tolist() == pytest.approx([score for score, _ in expected], rel=1e-5)
 

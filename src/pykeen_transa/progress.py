@@ -7,9 +7,10 @@ from typing import Any
 from tqdm.auto import tqdm
 
 
-def progress_bar(description: str, total: int, unit: str, show: bool) -> tqdm:
-    """Return a bar on standard error, which goes on in silence if that is a closed pipe."""
-    return tqdm(desc=description, total=total, unit=unit, disable=not show, file=_StandardError(), dynamic_ncols=True)
+def progress_bar(description: str, total: int, unit: str, show: bool, delay: float = 0) -> tqdm:
+    """Return a bar on standard error, which goes on in silence if that is a closed pipe. It waits `delay` seconds."""
+    file = _StandardError()
+    return tqdm(desc=description, total=total, unit=unit, disable=not show, delay=delay, file=file, dynamic_ncols=True)
 
 
 class _StandardError:

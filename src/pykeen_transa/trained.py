@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -13,19 +14,29 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .answers import explanation, prediction
+from .answers import discovery, explanation, prediction
 from .answers.breakdown import Breakdown
 from .answers.classification import Classifier
-from .answers.negatives import draw_negatives, sample, threshold_triples
+from .answers.evidence.evidence import Weighing
+from .answers.evidence.rules import Rules
+from .answers.evidence.signs import Reach
+from .answers.judgement import Judgement
+from .answers.negatives import draw_negatives, sample
+from .answers.neighbours import nearest
+from .answers.presenting import Presenter, distance_column, name_columns, names_of
+from .answers.reasons import Reasons
+from .answers.scorer import Scorer
 from .answers.scoring import directions
 from .answers.tested import Tested
 from .core.devices import resolve_device
-from .graph.labels import COLUMNS, Labels, is_seen, is_unknown
+from .graph.labels import COLUMNS, Labels, is_among, is_seen, is_unknown
 from .graph.layout import Layout
+from .graph.names import Names
 from .graph.reader import Triples, read
 from .graph.reading import Reading
 from .graph.splits import Splits, no_triples, read_negatives
 from .plugin.model import TransA
+from .plugin.queries import QueryEngine
 from .storage.contents import Contents, Part
 
 if TYPE_CHECKING:
@@ -40,7 +51,11 @@ _PLOTTED_TRIPLES = 1000
 
 @dataclass(repr=False, eq=False)
 class TrainedTransA:
-    """What :func:`fit`, :func:`load` and :func:`from_pipeline` return. A score is minus a distance."""
+    """What :func:`fit`, :func:`load` and :func:`from_pipeline` return.
+
+    One score ranks and classifies a triple. It weighs TransA's distance and the graph's evidence, and is the log-odds
+    that the triple is a missing fact. In a model without evidence it is minus the distance.
+    """
 
     #: The PyKEEN model.
     model: TransA
@@ -50,6 +65,8 @@ class TrainedTransA:
     classifier: Classifier
     #: How it was trained, and its ``validation`` and ``test`` metrics where there are any.
     report: dict[str, Any] = field(default_factory=dict)
+    #: How it weighs the evidence, or None if it answers by distance alone.
+    weighing: Weighing | None = None
 
     def __repr__(self) -> str:
         model = self.model
@@ -59,6 +76,27 @@ class TrainedTransA:
     def labels(self) -> Labels:
         """The ``entities`` and ``relations``, in the order of their ids."""
         return self.splits.labels
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Scores triples by their ids, drawing on all known triples.
+
+        :meta private:
+        """
+        if len(known := self.splits.known) == len(self.splits.training):
+            return self._training_scorer
+        return dataclasses.replace(self._training_scorer, triples=known)
+
+    def scorer_without(self, triples: Tensor) -> Scorer:
+        """Return a scorer that draws on the training triples, but not on any of these.
+
+        :meta private:
+        """
+        scorer, training = self._training_scorer, self.splits.training
+        if not is_among(triples, training).any():
+            return scorer
+        scorer = dataclasses.replace(scorer, triples=training[~is_among(training, triples)])
+        return scorer if self.weighing is None else scorer.weighing_by(self.weighing.recounted(scorer.graph))
 
     def predict(
         self,
@@ -70,9 +108,11 @@ class TrainedTransA:
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
     ) -> pd.DataFrame:
-        """Fill in the one part that is left out. Return ``head``, ``relation``, ``tail`` and ``score``, best first.
+        """Fill in the one part that is left out. Return the answers, best first.
 
-        The query's own entity is no answer unless the relation has a self-loop in the graph.
+        The columns are ``head``, ``relation``, ``tail``, ``score``, ``probability`` and ``distance``, and ``head_name``
+        and so on where there are names. The probability is :meth:`discover`'s. The query's own entity is no answer
+        unless 2% of the relation's triples are self-loops.
 
         :param k: How many answers, at most.
         :param candidates: The labels to choose from; all by default.
@@ -86,7 +126,8 @@ class TrainedTransA:
         for column, part, label in zip(COLUMNS, parts, query, strict=True):
             if part is not None:
                 self.labels.find(column, label)
-        return self.predict_many([query], k, candidates=candidates, include_known=include_known)[[*COLUMNS, "score"]]
+        answers = self._answer(pd.DataFrame([query], columns=COLUMNS), k, candidates, include_known)
+        return answers.drop(columns=["query", "problem"])
 
     def predict_many(
         self,
@@ -103,27 +144,75 @@ class TrainedTransA:
         ``layout`` takes :func:`read_triples`' reading options, such as ``columns``.
         """
         rows = self._read_questions(queries, layout, with_gaps=True).rows
-        return prediction.answer(self.model, self.labels, self.splits.known, rows, k, candidates, include_known)
+        return self._answer(rows, k, candidates, include_known)
 
-    def classify(self, triples: Triples, **layout: Unpack[Layout]) -> pd.DataFrame:
+    def discover(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        k: int = 100,
+        *,
+        heads: Iterable[str] | None = None,
+        tails: Iterable[str] | None = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """Return exactly the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
+
+        Give any of the head, the relation and the tail to search only there. A fact of a symmetric relation is listed
+        once. The ``probability`` compares across relations, and supposes that the graph lacks as many facts as it has
+        validation triples. So the sum of a list's probabilities is how many of those to expect in it.
+
+        :param heads: The labels to choose heads from, in place of one ``head``; likewise ``tails``.
+        :param progress: Whether a long search shows a progress bar.
+        """
+        prediction.check_k(k)
+        head_ids, tail_ids = self._choices("head", head, heads), self._choices("tail", tail, tails)
+        relations = self._choices("relation", relation, None)
+        relations = torch.arange(len(self.labels.relations)) if relations is None else relations
+        found = discovery.discover(self._presenter, self._engine, relations, head_ids, tail_ids, k, progress)
+        return self._presenter.table(*found)
+
+    def similar(self, entity: str, k: int = 10, *, relation: str | None = None) -> pd.DataFrame:
+        """Return an entity's k nearest others: ``entity``, ``distance`` and, where there are names, ``name``.
+
+        :param relation: Measure by this relation's W_r, and not by the mean of all.
+        """
+        prediction.check_k(k)
+        relation_id = None if relation is None else self.labels.find("relation", str(relation))
+        ids, distances = nearest(self.model, self.labels.find("head", str(entity)), k, relation_id)
+        table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
+        return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.entity_names else table
+
+    def classify(self, triples: Triples, true_share: float = 0.5, **layout: Unpack[Layout]) -> pd.DataFrame:
         """Give each row, in order, a ``score``, a ``probability`` and a ``verdict``, or else its ``problem``.
 
-        A DataFrame keeps its index and its other columns, so the result can be assigned back to it.
+        ``distance`` is TransA's, and ``in_training`` marks the rows that the model trained on, whose scores flatter
+        them. A DataFrame keeps its index and its other columns, so the result can be assigned back to it.
+
+        :param true_share: The share of the rows that you expect to be true. To screen many candidates, set it low.
         """
         reading = self._read_questions(triples, layout)
         ids = self.labels.encode(reading.rows)
         problems = self.labels.problems(reading.rows, is_unknown(ids).numpy())
-        return _beside_rows(reading, self.classifier.judge(self.model, ids).assign(problem=problems))
+        judged = self.classifier.judge(self.scorer, ids, true_share).assign(
+            distance=distance_column(self.model, ids),
+            in_training=is_among(ids, self.splits.training).numpy(),
+            **name_columns(self.labels, ids),
+            problem=problems,
+        )
+        return _beside_rows(reading, judged)
 
     def rank(
         self, triples: Triples | None = None, *, include_trained: bool = False, **layout: Unpack[Layout]
     ) -> Breakdown:
         """Rank the given triples, or the held-out test triples, or else the validation triples.
 
-        Triples that the model trained on are left out and counted, unless you set ``include_trained``.
+        Triples that the model trained on are left out and counted, unless you set ``include_trained``. The evidence
+        comes from the training triples, and never from one that is ranked.
         """
         tested = Tested.choose(self.splits, triples, include_trained, layout)
-        breakdown = Breakdown.of(self.model, tested.true, self.splits.known, self.labels)
+        breakdown = Breakdown.of(self.scorer_without(tested.true), tested.true, self.splits.known, self.labels)
         return dataclasses.replace(breakdown, trained=tested.trained)
 
     def evaluate(
@@ -158,35 +247,46 @@ class TrainedTransA:
             false = given if triples is None else torch.cat([false, given])
         elif not len(false):
             false = draw_negatives(tested.true, self.splits.known, self.model.num_entities, seed)
-        return self.classifier.report(self.model, tested.true, false, self.labels)
+        return self.classifier.report(self.scorer_without(tested.true), tested.true, false, self.labels)
+
+    def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
+        """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
+
+        ``kind`` is ``known``, ``path``, ``peers``, ``similar`` or ``none``, and ``reason`` is a sentence. The pattern
+        ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those that it cites.
+        """
+        return self._reasons.table(*self._ids(head, relation, tail))
 
     def explain(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> pd.DataFrame:
-        """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences."""
+        """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences.
+
+        For a triple, begin with :meth:`evidence`, as the command does.
+        """
         if head is relation is tail is None:
             return explanation.weight_summary(self.model, self.labels)
         if relation is not None and head is tail is None:
             return explanation.dimension_weights(self.matrix(relation).to_numpy())
         if None in (head, relation, tail):
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
-        ids = [
-            self.labels.find(column, str(part)) for column, part in zip(COLUMNS, (head, relation, tail), strict=True)
-        ]
-        return explanation.contributions(self.model, torch.tensor(ids))
+        return explanation.contributions(self.model, torch.tensor(self._ids(head, relation, tail)))
 
     def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> "Figure":
-        """Draw :meth:`explain`'s answer for a relation or a triple. This needs matplotlib."""
+        """Draw :meth:`explain`'s answer for a relation, or for a triple below its paths. This needs matplotlib."""
         from .answers import plots
 
         if relation is None:
             raise ValueError("A picture needs a relation.")
         table = self.explain(head, relation, tail)
         if head is not None:
-            return plots.triple_figure(f"({head}, {relation}, {tail})", table)
+            ids = self._ids(head, relation, tail)
+            return plots.triple_figure(self._reasons.title(*ids), self._reasons.drawn_paths(*ids), table)
         known = self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
         near, far = (explanation.residuals(self.model, form).cpu().numpy() for form in forms)
-        return plots.relation_figure(str(relation), self.matrix(relation).to_numpy(), table, near, far)
+        return plots.relation_figure(
+            self.labels.relation_names.name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
+        )
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""
@@ -212,7 +312,43 @@ class TrainedTransA:
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
         classifier = Part({"slope": self.classifier.slope}, {"thresholds": self.classifier.thresholds})
-        Contents(self.model, self.splits, self.report, {"classifier": classifier}).write(Path(directory), overwrite)
+        parts = {"classifier": classifier}
+        if self.weighing is not None:
+            parts["evidence"] = Part(tensors=self.weighing.tensors())
+        if names := self.labels.names:
+            parts["names"] = Part(dict(names.by_id))
+        Contents(self.model, self.splits, self.report, parts).write(Path(directory), overwrite)
+
+    @cached_property
+    def _training_scorer(self) -> Scorer:
+        return Scorer.after_training(self.model, self.splits.training, self.weighing)
+
+    @cached_property
+    def _presenter(self) -> Presenter:
+        return Presenter(self.scorer, self.classifier, self.labels)
+
+    @cached_property
+    def _engine(self) -> QueryEngine:
+        return self.scorer.engine(self.scorer.triples)
+
+    @cached_property
+    def _reasons(self) -> Reasons:
+        graph = self.scorer.graph
+        rules = Rules.count(graph, Reach.suiting(graph)) if self.weighing is None else self.weighing.rules
+        return Reasons(self.scorer, rules, self.labels)
+
+    def _answer(self, rows: pd.DataFrame, k: int, candidates: Iterable[str] | None, known_too: bool) -> pd.DataFrame:
+        engine = self.scorer.engine(None) if known_too else self._engine
+        return prediction.answer(self._presenter, engine, rows, k, candidates)
+
+    def _ids(self, *parts: str | None) -> list[int]:
+        return [self.labels.find(column, str(part)) for column, part in zip(COLUMNS, parts, strict=True)]
+
+    def _choices(self, column: str, one: str | None, many: Iterable[str] | None) -> Tensor | None:
+        if one is not None and many is not None:
+            raise ValueError(f"Give `{column}` or `{column}s`, not both.")
+        wanted = many if one is None else str(one)
+        return None if wanted is None else prediction.find_all(self.labels, column, prediction.as_list(wanted))
 
     def _read_questions(self, triples: Triples, layout: Layout, with_gaps: bool = False) -> Reading:
         """Read rows that are asked about. A true/false column does no harm there, so it need not be named."""
@@ -236,16 +372,25 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
         )
     stored = contents.parts["classifier"]
     classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"])
-    return TrainedTransA(contents.model, contents.splits, classifier, contents.report)
+    splits, parts = contents.splits, contents.parts
+    if "names" in parts:
+        splits = dataclasses.replace(splits, labels=splits.labels.with_names(Names(parts["names"].description)))
+    weighing = Weighing.from_tensors(parts["evidence"].tensors) if "evidence" in parts else None
+    return TrainedTransA(contents.model, splits, classifier, contents.report, weighing)
 
 
 def from_pipeline(
-    result: "PipelineResult", validation: Triples | None = None, testing: Triples | None = None
+    result: "PipelineResult",
+    validation: Triples | None = None,
+    testing: Triples | None = None,
+    *,
+    evidence: bool = True,
 ) -> TrainedTransA:
     """Convert the result of ``pipeline(model="TransA")``.
 
-    A result keeps only its training triples, so pass the others if you have them: thresholds are best chosen on
-    ``validation``, and both count as known.
+    A result keeps only its training triples, so pass the others if you have them: the evidence is weighed and the
+    thresholds are chosen on ``validation``, and both count as known. Without it, or with ``evidence=False``, the score
+    is the distance alone.
     """
     if not isinstance(result.model, TransA):
         raise TypeError(f"This needs the result of a TransA, but its model is a {type(result.model).__name__}")
@@ -255,23 +400,42 @@ def from_pipeline(
         for part in (validation, testing)
     )
     splits = Splits(labels, result.training.mapped_triples, validation_ids, testing_ids)
-    return calibrate_and_measure(result.model, splits, {})
+    return calibrate_and_measure(result.model, splits, {}, evidence=evidence)
 
 
-def calibrate_and_measure(model: TransA, splits: Splits, report: dict[str, Any]) -> TrainedTransA:
-    """Choose a trained model's thresholds, and add its metrics to the report."""
+def calibrate_and_measure(
+    model: TransA,
+    splits: Splits,
+    report: dict[str, Any],
+    *,
+    evidence: bool = True,
+    like: TrainedTransA | None = None,
+    metrics: bool = True,
+    progress: bool = False,
+) -> TrainedTransA:
+    """Weigh a trained model's evidence, choose its thresholds, and add its metrics to the report.
+
+    :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
+        are kept too, unless the splits have their own.
+    """
     model.eval()
-    known, report = splits.known, dict(report)
+    report = dict(report)
+    if like is None:
+        scorer, classifier = Judgement.fit(model, splits, evidence)
+        report["thresholds_from"] = "validation" if is_seen(splits.validation).any() else "training"
+    else:
+        sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
+        scorer, classifier = Judgement(like._training_scorer, like.classifier).carried_to(
+            model, splits.training, sources
+        )
+        report["thresholds_from"] = like.report["thresholds_from"]
+        if like.labels.names and not splits.labels.names:
+            splits = dataclasses.replace(splits, labels=splits.labels.with_names(like.labels.names))
     for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
-        if is_seen(triples).any():
-            report[name] = Breakdown.of(model, triples, known, splits.labels).summary()
-    report["thresholds_from"] = "validation" if "validation" in report else "training"
-    true, false = threshold_triples(splits)
-    if len(false):
-        classifier = Classifier.fit(model, true, false)
-    else:  # Every triple that can be formed is in the graph.
-        classifier = Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0)
-    return TrainedTransA(model, splits, classifier, report)
+        if metrics and is_seen(triples).any():
+            breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
+            report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
+    return TrainedTransA(model, splits, classifier, report, scorer.weighing)
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

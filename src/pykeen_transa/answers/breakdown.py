@@ -8,16 +8,24 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..graph.labels import Labels, only_seen
+from ..core.inverses import directed
+from ..graph.labels import Labels, is_among, only_seen
 from ..plugin.model import TransA
-from ..plugin.queries import rank
+from ..progress import progress_bar
+from .popularity import popularity_ranks
+from .scorer import Scorer
+
+_METRICS = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "mean_rank")
+#: Progress shows after this many seconds.
+_QUIET = 2
 
 
 @dataclass(frozen=True)
 class Breakdown:
     """Realistic ranks under the standard protocol, and tables of them."""
 
-    #: A row per triple and side: ``relation``, ``category``, ``side``, and the ``raw`` and ``filtered`` ranks.
+    #: A row per triple and side: ``relation``, ``category``, ``side``, the ``raw`` and ``filtered`` ranks, and
+    #: the filtered rank by ``popularity``: how often each candidate stands on that side of the relation.
     ranks: pd.DataFrame
     #: How many triples could not be ranked, because the model does not know one of their labels.
     unseen: int
@@ -25,19 +33,23 @@ class Breakdown:
     trained: int = 0
 
     @classmethod
-    def of(cls, model: TransA, triples: Tensor, known: Tensor, labels: Labels) -> Self:
-        """Rank the heads and tails of (n, 3) triples. The `known` triples are filtered, and decide the categories."""
+    def of(cls, model: TransA | Scorer, triples: Tensor, known: Tensor, labels: Labels, progress: bool = False) -> Self:
+        """Rank the heads and tails of (n, 3) triples. The `known` triples are filtered, and decide the categories.
+
+        A model ranks as in PyKEEN, and popularity is then counted on the other known triples.
+        """
         seen = only_seen(triples)
         if not len(seen):
             raise ValueError(f"There is nothing to rank: none of the {len(triples)} triples has only known labels")
-        relations = seen[:, 1].numpy()
-        category = categories(torch.cat([known, seen]), len(labels.relations))[relations]
-        sides = []
-        for side in ("head", "tail"):
-            raw, filtered = (each.realistic.cpu().double().numpy() for each in rank(model, seen, side, known))
-            columns = {"relation": labels.relations[relations], "category": category, "side": side}
-            sides.append(pd.DataFrame(columns | {"raw": raw, "filtered": filtered}))
-        return cls(pd.concat(sides, ignore_index=True), len(triples) - len(seen))
+        scorer = model if isinstance(model, Scorer) else Scorer.of(model, known[~is_among(known, seen)])
+        known, relations = torch.cat([known, seen]), np.tile(seen[:, 1].numpy(), 2)
+        columns = {
+            "relation": labels.relations[relations],
+            "category": categories(known, len(labels.relations))[relations],
+            "side": np.repeat(["head", "tail"], len(seen)),
+        }
+        queries = torch.cat([directed(seen, inverse=True), directed(seen)])
+        return cls(pd.DataFrame(columns | _ranks(scorer, queries, known, progress)), len(triples) - len(seen))
 
     def table(self, by: str | None = None) -> pd.DataFrame:
         """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"`` or ``"category"``."""
@@ -46,17 +58,34 @@ class Breakdown:
         ranks = pd.concat([self.ranks, self.ranks.assign(side="both")])
         keys = ["side"] if by is None else [by, "side"]
         metrics: dict[str, pd.Series] = {}
-        for prefix, values in (("", ranks["filtered"]), ("raw_", ranks["raw"])):
+        for prefix, column in (("", "filtered"), ("raw_", "raw"), ("popularity_", "popularity")):
+            values = ranks[column]
             hits = {f"{prefix}hits_at_{k}": values <= k for k in (1, 3, 10)}
             metrics |= {f"{prefix}mrr": 1 / values, **hits, f"{prefix}mean_rank": values}
         groups = ranks.assign(**metrics).groupby(keys)
         return groups.size().to_frame("queries").join(groups[list(metrics)].mean()).reset_index()
 
     def summary(self) -> dict[str, float]:
-        """Return the filtered metrics over both sides."""
+        """Return the filtered metrics over both sides, and those of popularity."""
         both = self.table().set_index("side").loc["both"]
-        metrics = {name: float(both[name]) for name in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "mean_rank")}
+        metrics = {name: float(both[name]) for name in (*_METRICS, *(f"popularity_{each}" for each in _METRICS))}
         return metrics | {"triples": len(self.ranks) // 2, "unseen": self.unseen}
+
+    def behind_popularity(self) -> list[str]:
+        """Return the relations whose MRR is no higher than popularity's, the furthest behind first. 1 is not behind."""
+        table = self.table("relation").query("side == 'both' and mrr <= popularity_mrr and mrr < 1")
+        return table["relation"][(table["mrr"] - table["popularity_mrr"]).sort_values(kind="stable").index].tolist()
+
+
+def _ranks(scorer: Scorer, queries: Tensor, known: Tensor, progress: bool) -> dict[str, np.ndarray]:
+    engine, (raw, filtered) = scorer.engine(known), torch.empty(2, len(queries), dtype=torch.float64)
+    with progress_bar("Ranking", len(queries), "query", progress, _QUIET) as bar:
+        for posed in scorer.pose(queries):
+            for positions, asked in posed.ask(engine):
+                numbers = posed.numbers[positions]
+                raw[numbers], filtered[numbers] = (each.realistic.cpu().double() for each in asked.ranks(bar.update))
+    popularity = popularity_ranks(scorer.graph, queries, known)
+    return {"raw": raw.numpy(), "filtered": filtered.numpy(), "popularity": popularity}
 
 
 def categories(triples: Tensor, relations: int) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Triple classification: is this triple true?"""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from ..graph.labels import Labels
 from ..plugin.model import TransA
-from .scoring import triple_scores
+from .scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Classifier:
     slope: float
 
     @classmethod
-    def fit(cls, model: TransA, positives: Tensor, negatives: Tensor) -> Self:
+    def fit(cls, model: TransA | Scorer, positives: Tensor, negatives: Tensor) -> Self:
         """Choose the most accurate thresholds on validation triples, and calibrate the probabilities there.
 
         A relation without both a true and a false triple gets the threshold that is best for all relations together.
@@ -35,12 +35,13 @@ class Classifier:
         """
         from sklearn.linear_model import LogisticRegression  # Slow to import, and prediction does not need it.
 
-        rows = _scored(model, positives, negatives).dropna()
+        scorer = Scorer.of(model)
+        rows = _scored(scorer, positives, negatives).dropna()
         # An irreflexive relation's self-loops are false at any threshold, and their score would swamp all others.
-        rows = rows[rows["score"] > torch.finfo(model.metric_weights.dtype).min]
+        rows = rows[np.isfinite(rows["score"])]
         if rows["true"].nunique() < 2:
             raise ValueError("Choosing thresholds needs at least one true and one false triple with known labels")
-        thresholds = np.full(model.num_real_relations, _best_threshold(rows))
+        thresholds = np.full(scorer.model.num_real_relations, _best_threshold(rows))
         for relation, own in rows.groupby("relation"):
             if own["true"].nunique() == 2:
                 thresholds[relation] = _best_threshold(own)
@@ -50,15 +51,24 @@ class Classifier:
         regression = LogisticRegression(fit_intercept=False).fit(margins[:, None] / spread, rows["true"])
         return cls(torch.from_numpy(thresholds), float(max(regression.coef_.item(), 1e-6) / spread))
 
-    def judge(self, model: TransA, triples: Tensor) -> pd.DataFrame:
-        """Return each triple's score, probability and verdict. All three are missing where an id is -1."""
-        scores = triple_scores(model, triples).double()
-        margins = scores - self.thresholds[triples[:, 1]]
-        verdicts = pd.arrays.BooleanArray((margins >= 0).numpy(), scores.isnan().numpy())
-        probabilities = (self.slope * margins).sigmoid().numpy()
-        return pd.DataFrame({"score": scores.numpy(), "probability": probabilities, "verdict": verdicts})
+    def judge(self, model: TransA | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
+        """Return each triple's score, probability and verdict. All three are missing where an id is -1.
 
-    def report(self, model: TransA, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
+        :param true_share: The share of true triples that is expected among such questions. The verdict is true from a
+            probability of one half, which is the threshold if half are.
+        """
+        if not 0 < true_share < 1:
+            raise ValueError(f"true_share must lie between 0 and 1, but got {true_share!r}")
+        scores = Scorer.of(model).scores(triples).double()
+        log_odds = self.log_odds(triples[:, 1].cpu(), scores) + math.log(true_share / (1 - true_share))
+        verdicts = pd.arrays.BooleanArray((log_odds >= 0).numpy(), scores.isnan().numpy())
+        return pd.DataFrame({"score": scores.numpy(), "probability": log_odds.sigmoid().numpy(), "verdict": verdicts})
+
+    def log_odds(self, relations: Tensor, scores: Tensor) -> Tensor:
+        """Return the log-odds that triples with these scores are true, if half of all that are asked about are."""
+        return (self.slope * (scores - self.thresholds[relations])).masked_fill(scores.isneginf(), -torch.inf)
+
+    def report(self, model: TransA | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
         """Return accuracy, F1 and AUC: first over all triples, with no relation named, and then per relation.
 
         A triple with an unknown label is counted in ``unseen`` and taken as called false, with probability 0.
@@ -70,9 +80,9 @@ class Classifier:
         return pd.DataFrame([{"relation": name, **_measure(own)} for name, own in [(None, rows), *groups]])
 
 
-def _scored(model: TransA, positives: Tensor, negatives: Tensor) -> pd.DataFrame:
+def _scored(scorer: Scorer, positives: Tensor, negatives: Tensor) -> pd.DataFrame:
     triples = torch.cat([positives, negatives])
-    scores, true = triple_scores(model, triples).double().numpy(), np.arange(len(triples)) < len(positives)
+    scores, true = scorer.scores(triples).double().numpy(), np.arange(len(triples)) < len(positives)
     return pd.DataFrame({"relation": triples[:, 1].numpy(), "score": scores, "true": true})
 
 
@@ -88,6 +98,8 @@ def _best_threshold(rows: pd.DataFrame) -> float:
 
 
 def _measure(rows: pd.DataFrame) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
     seen, true, called = rows["verdict"].notna(), rows["true"], rows["verdict"].fillna(False).astype(bool)
     return {
         "triples": len(rows),

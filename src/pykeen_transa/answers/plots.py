@@ -1,13 +1,18 @@
 """The pictures of `explain`."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .reasons import DrawnPath
+
 try:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
+    from matplotlib.text import Text
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError("Pictures need matplotlib: pip install matplotlib") from error
@@ -15,6 +20,8 @@ except ImportError as error:
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 #: The share of true triples inside each contour.
 _INSIDE = 0.9
+#: The most letters in a line of a name.
+_LINE = 20
 
 
 def relation_figure(
@@ -36,20 +43,44 @@ def relation_figure(
     return figure
 
 
-def triple_figure(title: str, parts: pd.DataFrame) -> Figure:
-    """Draw the dimensions that make up most of a triple's distance."""
-    figure, top = _figure(title, width=8), parts.head(20)
-    axes = figure.subplots()
-    axes.bar(top["dimension"].astype(str), top["contribution"], color=_BLUE)
+def triple_figure(title: str, paths: list[DrawnPath], parts: pd.DataFrame) -> Figure:
+    """Draw the paths from a triple's head to its tail, and the dimensions that make up most of its distance."""
+    height = 0.9 * max(1, len(paths))
+    figure, top = _figure(title, width=11, height=3.4 + height), parts.head(20)
+    above, below = figure.subplots(2, height_ratios=[height, 2.4])
+    _draw_paths(above, paths)
+    below.bar(top["dimension"].astype(str), top["contribution"], color=_BLUE)
     summary = f"{len(top)} of {len(parts)} dimensions make up {top['share'].sum():.0%} of the distance"
-    axes.set(title=f"{summary}, {parts['contribution'].sum():.3g}", xlabel="dimension", ylabel="contribution")
+    below.set(title=f"{summary}, {parts['contribution'].sum():.3g}", xlabel="dimension", ylabel="contribution")
     return figure
 
 
-def _figure(title: str, width: float) -> Figure:
-    figure = Figure(figsize=(width, 4.4), layout="constrained")
+def _figure(title: str, width: float, height: float = 4.4) -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained")
     figure.suptitle(title, parse_math=False, usetex=False, fontweight="bold")
     return figure
+
+
+def _draw_paths(axes: Axes, paths: list[DrawnPath]) -> None:
+    """Give each path a line: its entities in boxes, an arrow for each triple, and how often the pattern holds."""
+
+    def write(x: float, y: float, text: str, **style: Any) -> Text:
+        lines = textwrap.fill(text, _LINE, max_lines=3, placeholder="...")
+        return axes.text(x, y, lines, ha="center", va="center", fontsize=9, parse_math=False, usetex=False, **style)
+
+    axes.set(xlim=(-0.12, 1.3), ylim=(max(1, len(paths)) - 0.5, -0.5))
+    axes.set_axis_off()
+    if not paths:
+        axes.text(0.6, 0, "No path in the graph speaks for this triple.", ha="center")
+    for y, path in enumerate(paths):
+        xs = np.linspace(0, 1, len(path.entities))
+        style = {"boxstyle": "round", "facecolor": "white", "edgecolor": _BLUE}
+        boxes = [write(x, y, name, bbox=style).get_bbox_patch() for x, name in zip(xs, path.entities, strict=True)]
+        for step, (relation, forward) in enumerate(zip(path.relations, path.forward, strict=True)):
+            arrow = {"arrowstyle": "->" if forward else "<-", "patchA": boxes[step], "patchB": boxes[step + 1]}
+            axes.annotate("", (xs[step + 1], y), (xs[step], y), arrowprops=arrow)
+            write(xs[step : step + 2].mean(), y - 0.25, relation, color=_ORANGE)
+        write(1.22, y, f"holds for {path.holds:,} of {path.cases:,} such pairs")
 
 
 def _draw_plane(axes: Any, matrix: np.ndarray, true: np.ndarray, false: np.ndarray) -> None:

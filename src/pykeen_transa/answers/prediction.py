@@ -7,55 +7,91 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..graph.labels import COLUMNS, Labels
-from ..plugin.model import TransA
-from .scoring import best_answers
+from ..core.inverses import directed
+from ..graph.labels import COLUMNS, Labels, is_unknown
+from ..plugin.queries import QueryEngine
+from .presenting import Presenter
+from .scorer import Scorer
 
 #: What stands for the missing part.
 BLANKS = ("", "?")
 
 
 def answer(
-    model: TransA,
-    labels: Labels,
-    known: Tensor,
-    queries: pd.DataFrame,
-    k: int,
-    candidates: Iterable[str] | None,
-    include_known: bool,
+    presenter: Presenter, engine: QueryEngine, queries: pd.DataFrame, k: int, candidates: Iterable[str] | None
 ) -> pd.DataFrame:
     """Return each query's answers, best first, under its number from 1. A bad query gets one row with its problem."""
-    if k < 1:
-        raise ValueError(f"k must be at least 1, but got {k}")
-    candidates = None if candidates is None else [candidates] if isinstance(candidates, str) else list(candidates)
+    check_k(k)
+    labels, candidates = presenter.labels, None if candidates is None else as_list(candidates)
     ids = labels.encode(queries)
+    unknown = is_unknown(ids).numpy()
     # A question mark is a label if the graph has it as one.
-    blank = queries.isin(BLANKS).to_numpy() & (ids < 0).numpy()
-    problems = labels.problems(queries, (ids < 0).numpy() & ~blank)
+    blank = queries.isin(BLANKS).to_numpy() & unknown
+    problems = labels.problems(queries, unknown & ~blank)
     problems[blank.sum(axis=1) != 1] = "A query must leave exactly one of head, relation and tail empty."
     bad = pd.notna(problems)
-    frames = [queries[bad].astype(object).assign(query=np.flatnonzero(bad) + 1, score=np.nan, problem=problems[bad])]
 
+    parts = [(torch.arange(0), ids[:0], torch.empty(0))]
     for column, target in enumerate(COLUMNS):
-        if not len(numbers := np.flatnonzero(blank[:, column] & ~bad)):
-            continue
-        own = ids[numbers]
-        allowed = None if candidates is None else torch.tensor([labels.find(target, str(c)) for c in candidates]).long()
-        left_out = torch.cat([known[:0] if include_known else known, _self_loops(own, column, known)])
-        best = best_answers(model, own, target, k, left_out, allowed)
-        found = (best.ids >= 0).cpu()
-        rows = found.nonzero()[:, 0]
-        triples = own[rows]
-        triples[:, column] = best.ids.cpu()[found]
-        scores = best.scores.cpu()[found].double().numpy()
-        frames.append(labels.decode(triples).assign(query=numbers[rows.numpy()] + 1, score=scores, problem=None))
-    answers = pd.concat(frames).sort_values("query", kind="stable", ignore_index=True)
-    return answers[["query", *COLUMNS, "score", "problem"]]
+        if len(numbers := torch.from_numpy(np.flatnonzero(blank[:, column] & ~bad))):
+            allowed = None if candidates is None else find_all(labels, target, candidates)
+            best, scores = _best(presenter.scorer, engine, ids[numbers], target, k, allowed)
+            numbers = numbers[:, None].expand_as(best)[best >= 0]
+            triples = ids[numbers]
+            triples[:, column] = best[best >= 0]
+            parts.append((numbers, triples, scores[best >= 0]))
+    numbers, triples, scores = (torch.cat(part) for part in zip(*parts, strict=True))
+
+    answers = presenter.table(triples, scores).assign(problem=None)
+    answers.insert(0, "query", numbers.numpy() + 1)
+    if bad.any():
+        unanswered = queries[bad].astype(object).assign(query=np.flatnonzero(bad) + 1, problem=problems[bad])
+        answers = pd.concat([answers, unanswered])
+    return answers.sort_values("query", kind="stable", ignore_index=True)
 
 
-def _self_loops(queries: Tensor, column: int, known: Tensor) -> Tensor:
-    """Return the triples that answer a query with its own entity, where the relation has no such triple."""
-    if column == 1:
-        return queries[:0]
-    loops = queries[:, [2 - column, 1, 2 - column]]
-    return loops[~torch.isin(loops[:, 1], known[known[:, 0] == known[:, 2], 1])]
+def check_k(k: int) -> None:
+    """Refuse a number of answers that makes no sense."""
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"k must be at least 1, and a whole number, but got {k!r}")
+
+
+def as_list(labels: Iterable[str]) -> list[str]:
+    """Return one label or many as a list."""
+    return [labels] if isinstance(labels, str) else [str(label) for label in labels]
+
+
+def find_all(labels: Labels, column: str, wanted: list[str]) -> Tensor:
+    """Return the distinct ids of these labels, or raise `UnknownLabelError` for the first that has none."""
+    ids = torch.from_numpy(labels.ids(column, wanted)).long()
+    for position in is_unknown(ids).nonzero()[:1, 0].tolist():
+        labels.find(column, wanted[position])
+    return ids.unique()
+
+
+def _best(
+    scorer: Scorer, engine: QueryEngine, queries: Tensor, target: str, k: int, candidates: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Return the ids and scores of the k best values for the `target` column, padded with -1 and -inf."""
+    if target == "relation":
+        return _best_relations(scorer, engine, queries, k, candidates)
+    k = max(1, min(k, scorer.model.num_entities if candidates is None else len(candidates)))
+    ids, scores = torch.empty(len(queries), k, dtype=torch.long), torch.empty(len(queries), k)
+    for posed in scorer.pose(directed(queries, inverse=target == "head")):
+        ids[posed.numbers], scores[posed.numbers] = posed.best(engine, k, candidates)
+    return ids, scores
+
+
+def _best_relations(
+    scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, candidates: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    posed = engine.ask(queries, "relation", candidates)
+    relations = posed.candidate_ids.cpu()
+
+    def score(numbers: Tensor) -> Tensor:
+        triples = queries[numbers.cpu()].repeat_interleave(len(relations), dim=0)
+        triples[:, 1] = relations.repeat(len(numbers))
+        return scorer.scores(triples).view(len(numbers), len(relations)).to(numbers.device)
+
+    ids, scores = posed.best_by(score, k)
+    return ids.cpu(), scores.float().cpu()

@@ -40,3 +40,10 @@ def directed(triples: Tensor, inverse: bool = False) -> Tensor:
 def both_directions(triples: Tensor) -> Tensor:
     """Return all triples by their relations' rows, and then all their inverses."""
     return torch.cat([directed(triples), directed(triples, inverse=True)])
+
+
+def undirected(triples: Tensor) -> Tensor:
+    """Undo `directed`, whichever way each triple points."""
+    starts, rows, ends = triples.unbind(dim=1)
+    backward = is_inverse(rows)
+    return torch.stack([ends.where(backward, starts), relation_of(rows), starts.where(backward, ends)], dim=1)

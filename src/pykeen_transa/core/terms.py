@@ -38,6 +38,11 @@ class Terms:
         bonus = None if self.bonus is None else self.bonus[queries]
         return Terms(self.scale[queries], self.prior, self.prior_rows[queries], bonus)
 
+    def to(self, device: torch.device) -> "Terms":
+        """Move them to a device."""
+        bonus = None if self.bonus is None else Bonus(*(each.to(device) for each in vars(self.bonus).values()))
+        return Terms(self.scale.to(device), self.prior.to(device), self.prior_rows.to(device), bonus)
+
     def among(self, candidates: Tensor, positions: Tensor) -> "Terms":
         """Keep only some ascending candidates. `positions` has each id's place among them, or -1."""
         bonus = None if self.bonus is None else self.bonus.renumbered(positions)

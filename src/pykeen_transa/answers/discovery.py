@@ -1,0 +1,121 @@
+"""The likeliest missing triples of a whole graph or a part of it, exactly."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..graph.labels import is_among
+from ..plugin.queries import QueryEngine
+from ..progress import progress_bar
+from .presenting import Presenter
+from .scorer import Posed
+
+#: A query is first asked for this many answers, and again for this many times more while its last one makes the list.
+_FIRST_ANSWERS, _GROWTH = 8, 8
+#: Queries listed at a time, and answers held at a time.
+_QUERIES, _ANSWERS = 2**18, 2**22
+#: Room for the rounding of a bound, in log-odds.
+_SLACK = 1e-3
+#: Progress shows after this many seconds.
+_QUIET = 2
+
+
+def discover(
+    presenter: Presenter,
+    engine: QueryEngine,
+    relations: Tensor,
+    heads: Tensor | None,
+    tails: Tensor | None,
+    k: int,
+    progress: bool,
+) -> tuple[Tensor, Tensor]:
+    """Return the k likeliest triples that the engine does not leave out, and their scores. None is all entities."""
+    graph = presenter.scorer.graph
+    if heads is None and tails is None:
+        # Either side covers all pairs. The one with fewer entities has fewer queries that are worth a search.
+        holders = torch.from_numpy(graph.row_starts).diff()
+        rows = row_of(relations)
+        rows = rows.where(holders[rows] <= holders[opposite(rows)], opposite(rows))
+        anchors, candidates = torch.arange(graph.entity_count), None
+    elif heads is not None and (tails is None or len(heads) <= len(tails)):
+        rows, anchors, candidates = row_of(relations), heads, tails
+    else:
+        assert tails is not None
+        rows, anchors, candidates = row_of(relations, inverse=True), tails, heads
+
+    leaders = _Leaders(presenter, k)
+    most = min(k, graph.entity_count if candidates is None else len(candidates))
+    with progress_bar("Discovering", len(rows) * len(anchors), "query", progress, _QUIET) as bar:
+        for queries in _queries(presenter, rows, anchors) if most else ():
+            for posed in presenter.scorer.pose(queries):
+                _search(leaders, engine, posed, candidates, most)
+                bar.update(len(posed.numbers))
+    return leaders.triples, leaders.scores
+
+
+def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Tensor]:
+    """Yield all queries. Those with a known answer come first, as they raise the bar that the others must pass."""
+    for answered in (True, False):
+        pending: list[Tensor] = []
+        count = 0
+        for row in rows.tolist():
+            has_answer = torch.from_numpy(presenter.scorer.graph.spans(anchors.numpy(), row)[1] > 0)
+            own = anchors[has_answer == answered]
+            pending.append(torch.stack([own, torch.full_like(own, row), own], dim=1))
+            if (count := count + len(own)) >= _QUERIES or (count and row == rows[-1]):
+                yield torch.cat(pending)
+                pending, count = [], 0
+
+
+def _search(leaders: "_Leaders", engine: QueryEngine, posed: Posed, candidates: Tensor | None, most: int) -> None:
+    """Offer the leaders every answer of these queries that could be among them."""
+    bounds, count = posed.ceilings + _SLACK, min(_FIRST_ANSWERS, most)
+    while len(hopeful := leaders.admit(relation_of(posed.queries[:, 1]), bounds).nonzero()[:, 0]):
+        posed, lasts = posed.only(hopeful), []
+        for part in torch.arange(len(hopeful)).split(max(1, _ANSWERS // count)):
+            ids, scores = posed.only(part).best(engine, count, candidates)
+            answers = posed.queries[part, None].repeat(1, count, 1)
+            answers[..., 2] = ids
+            leaders.offer(undirected(answers[ids >= 0]), scores[ids >= 0])
+            lasts.append(scores[:, -1])
+        if count == most:
+            return
+        bounds, count = torch.cat(lasts), min(count * _GROWTH, most)
+
+
+class _Leaders:
+    """The k likeliest triples so far, best first. Of a symmetric relation's two ways to state a fact, the likelier."""
+
+    def __init__(self, presenter: Presenter, k: int) -> None:
+        self._presenter, self._k = presenter, k
+        self._symmetric = symmetric_relations(presenter.scorer.triples, len(presenter.labels.relations))
+        self._bar = -torch.inf
+        self.triples, self.scores = torch.empty(0, 3, dtype=torch.long), torch.empty(0)
+
+    def admit(self, relations: Tensor, scores: Tensor) -> Tensor:
+        """Say which scores would make the list."""
+        return self._presenter.log_odds(relations, scores) > self._bar
+
+    def offer(self, triples: Tensor, scores: Tensor) -> None:
+        """Take in those that make the list. A triple may be offered again."""
+        admitted = self.admit(triples[:, 1], scores)
+        if not admitted.any():
+            return
+        triples, scores = torch.cat([self.triples, triples[admitted]]), torch.cat([self.scores, scores[admitted]])
+        log_odds = self._presenter.log_odds(triples[:, 1], scores)
+        order = log_odds.argsort(descending=True, stable=True)
+        turned = self._symmetric[triples[:, 1]] & (triples[:, 0] > triples[:, 2])
+        facts = triples.flip(1).where(turned[:, None], triples)[order]
+        order = order[torch.from_numpy(~pd.DataFrame(facts.numpy()).duplicated().to_numpy())][: self._k]
+        self.triples, self.scores = triples[order], scores[order]
+        if len(order) == self._k:
+            self._bar = float(log_odds[order[-1]])
+
+
+def symmetric_relations(triples: Tensor, relations: int) -> Tensor:
+    """Say for each relation whether most of its triples also hold backwards."""
+    both_ways = triples[is_among(triples.flip(1), triples), 1]
+    return 2 * both_ways.bincount(minlength=relations) > triples[:, 1].bincount(minlength=relations)

@@ -1,0 +1,46 @@
+"""The guess to beat: rank candidates by how often they stand on that side of the relation."""
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from ..core.inverses import both_directions, opposite
+from ..graph.index import GraphIndex
+
+
+def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarray:
+    """Return the filtered, realistic ranks of the answers of (anchor, row, answer) queries.
+
+    :param graph: What is counted.
+    :param known: The triples to filter. They include the queries' own.
+    """
+    asked, sizes, entities = queries.numpy(), graph.group_sizes(), graph.entity_count
+    groups = graph.group_sources.astype(np.int64) * graph.row_count + graph.group_rows
+
+    def counts_of(edges: ndarray) -> ndarray:
+        wanted = edges[:, 2] * graph.row_count + opposite(edges[:, 1])
+        places = np.searchsorted(groups, wanted)
+        return np.append(sizes, 0)[places] * (np.append(groups, -1)[places] == wanted)
+
+    counts, rows = counts_of(asked), opposite(asked[:, 1])
+    above, tied = _above_and_tied(graph.group_rows.astype(np.int64), sizes, rows, counts)
+    tied = np.where(counts > 0, tied, entities - above)
+
+    distinct, query_numbers = np.unique(asked[:, 0] * graph.row_count + asked[:, 1], return_inverse=True)
+    is_anchor = np.zeros(entities, bool)
+    is_anchor[asked[:, 0]] = True
+    edges = both_directions(known[is_anchor[known[:, 0]] | is_anchor[known[:, 2]]]).numpy()
+    keys = edges[:, 0] * graph.row_count + edges[:, 1]
+    numbers = np.searchsorted(distinct, keys).clip(max=len(distinct) - 1)
+    relevant = np.flatnonzero(distinct[numbers] == keys)
+    relevant = relevant[np.unique(numbers[relevant] * entities + edges[relevant, 2], return_index=True)[1]]
+    known_above, known_tied = _above_and_tied(numbers[relevant], counts_of(edges[relevant]), query_numbers, counts)
+    # The answer itself is among both the tied and the known.
+    return 1 + (above - known_above) + (tied - known_tied) / 2
+
+
+def _above_and_tied(lists: ndarray, values: ndarray, asked: ndarray, limits: ndarray) -> tuple[ndarray, ndarray]:
+    """Count the values in each asked list that are above its limit, and equal to it."""
+    keys = np.sort(lists << 32 | values)
+    lower, upper, end = (np.searchsorted(keys, (asked << 32) + each) for each in (limits, limits + 1, 2**32))
+    return end - upper, upper - lower

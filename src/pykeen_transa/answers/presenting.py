@@ -1,0 +1,75 @@
+"""Scored triples as a table for people: labels, names, probabilities and distances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..graph.labels import COLUMNS, Labels, is_seen, is_unknown
+from ..plugin.model import TransA
+from .classification import Classifier
+from .scorer import Scorer
+from .scoring import distances
+
+#: Without evidence, the missing facts are taken to be this share of the known ones.
+_MISSING = 0.05
+
+
+@dataclass(frozen=True)
+class Presenter:
+    """Presents the answers of one scorer."""
+
+    scorer: Scorer
+    classifier: Classifier
+    labels: Labels
+
+    def table(self, triples: Tensor, scores: Tensor) -> pd.DataFrame:
+        """Return the triples' labels, ``score``, ``probability``, ``distance`` and any names."""
+        return self.labels.decode(triples).assign(
+            score=scores.double().numpy(),
+            probability=self.log_odds(triples[:, 1], scores).sigmoid().numpy(),
+            distance=distance_column(self.scorer.model, triples),
+            **name_columns(self.labels, triples),
+        )
+
+    def log_odds(self, relations: Tensor, scores: Tensor) -> Tensor:
+        """Return the log-odds that triples with these scores are missing facts. They rise with the score."""
+        if self.scorer.weighing is not None:
+            return scores.double()
+        return self.classifier.log_odds(relations, scores) + self._log_shares[relations]
+
+    @cached_property
+    def _log_shares(self) -> Tensor:
+        """The share of missing facts among each relation's pairs of the right types, which thresholds take as half."""
+        graph = self.scorer.graph
+        pairs = np.diff(graph.row_starts).reshape(-1, 2).prod(axis=1, dtype=float)
+        return torch.from_numpy(np.log(_MISSING * (graph.row_sizes()[::2] + 1) / (pairs + 1)))
+
+
+def distance_column(model: TransA, triples: Tensor) -> np.ndarray:
+    """Return the triples' distances, with NaN where a label is unknown."""
+    seen, column = is_seen(triples), np.full(len(triples), np.nan)
+    column[seen.numpy()] = distances(model, triples[seen]).numpy()
+    return column
+
+
+def name_columns(labels: Labels, triples: Tensor) -> dict[str, np.ndarray]:
+    """Return ``head_name`` and the like, for the columns that have names. An unknown label has None."""
+    return {
+        f"{column}_name": names_of(labels, column, ids)
+        for column, ids in zip(COLUMNS, triples.T, strict=True)
+        if labels.names_of(column)
+    }
+
+
+def names_of(labels: Labels, column: str, ids: Tensor) -> np.ndarray:
+    """Return the names of a column's ids. One without a name goes by its label."""
+    distinct, places = ids.unique(return_inverse=True)
+    names = np.array(
+        [labels.names_of(column).name(label) for label in labels.of_column(column)[distinct.numpy()]], object
+    )
+    names[is_unknown(distinct).numpy()] = None
+    return names[places.numpy()]

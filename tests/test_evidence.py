@@ -1,0 +1,276 @@
+"""What is counted, against plain definitions; and what the weighed evidence does for the answers."""
+
+import dataclasses
+import functools
+import io
+import itertools
+from collections import Counter, defaultdict
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import random_model, random_triples
+from pykeen.triples import CoreTriplesFactory
+
+from pykeen_transa import load
+from pykeen_transa.answers.evidence import gathering, rules, signs
+from pykeen_transa.answers.evidence.rules import Rules
+from pykeen_transa.answers.evidence.signs import DOUBT, PEER_FLOOR, Reach
+from pykeen_transa.answers.popularity import popularity_ranks
+from pykeen_transa.core.inverses import both_directions
+from pykeen_transa.graph.index import GraphIndex
+from pykeen_transa.graph.labels import Labels
+from pykeen_transa.graph.names import Names
+from pykeen_transa.graph.splits import Splits
+from pykeen_transa.trained import calibrate_and_measure
+
+COLUMNS = ["head", "relation", "tail"]
+
+
+def edges_of(triples):
+    edges = defaultdict(set)
+    for source, row, target in both_directions(triples).tolist():
+        edges[source].add((row, target))
+    return edges
+
+
+def all_paths(edges, steps, crowd=np.inf):
+    """Each path that visits no entity twice, as its entities, its rows and the product of its middles' degrees."""
+    paths = [((s, t), (row,), 1) for s in list(edges) for row, t in edges[s] if s != t]
+    for entities, rows, product in paths:
+        product *= len(edges[entities[-1]])
+        if len(rows) < steps and product <= crowd:
+            paths += [((*entities, t), (*rows, row), product) for row, t in edges[entities[-1]] if t not in entities]
+    return paths
+
+
+def plain_signs(triples, entities, rows, reach):
+    edges, found = edges_of(triples), np.zeros((entities, rows, entities, signs.SIGNS))
+
+    def note(place, sign, confidence, weight):
+        found[*place, sign] = max(found[*place, sign], confidence)
+        found[*place, sign + 1] += confidence * weight
+
+    paths = all_paths(edges, reach.steps, reach.crowd)
+    cases = Counter(steps for _, steps, _ in paths)
+    holds = Counter(
+        (steps, row) for on, steps, _ in paths for row, t in edges[on[0]] if t == on[-1] and steps != (row,)
+    )
+    for (on, steps, crowd), row in itertools.product(paths, range(rows)):
+        if holds[steps, row] >= 2:
+            sign = (signs.ONE_STEP, signs.TWO_STEPS, signs.LONGER, signs.LONGER)[len(steps) - 1]
+            note((on[0], row, on[-1]), sign, holds[steps, row] / (cases[steps] + DOUBT), crowd**-0.5)
+        found[on[0], row, on[-1], signs.LINKED] += len(steps) == 1 and steps != (row,)
+    found[..., signs.LINKED] = found[..., signs.LINKED] > 0
+    for head, row, tail in itertools.product(range(entities), range(rows), range(entities)):
+        found[head, row, tail, signs.LOOP] = head == tail
+        for own_row, target in edges[head] - {(row, tail)}:
+            peers = [peer for back, peer in edges[target] if back == own_row ^ 1 and peer != head]
+            confidence = sum((row, tail) in edges[peer] for peer in peers) / (len(peers) + DOUBT)
+            if len(peers) < reach.peers and confidence >= PEER_FLOOR:
+                note((head, row, tail), signs.ANCHOR_PEERS, confidence, confidence)
+                note((tail, row ^ 1, head), signs.CANDIDATE_PEERS, confidence, confidence)
+    return found
+
+
+@pytest.mark.parametrize("reach", [Reach(2, 1000, 500), Reach(4, 200, 3), Reach(3, 7, 2)])
+def test_signs_equal_their_definitions(reach, monkeypatch, threads, backend):
+    threads(2)
+    monkeypatch.setattr(gathering, "_CANDIDATES", 30)
+    monkeypatch.setattr(gathering, "_TABLE", 36)
+    triples = random_triples(45, 12, 3)
+    graph, found = GraphIndex.of(triples, 12, 3), torch.zeros(144, 12, signs.SIGNS)
+    anchors, rows = torch.cartesian_prod(torch.arange(12), torch.arange(6)).repeat(2, 1).T
+    for batch in gathering.gather(graph, Rules.count(graph, reach), anchors, rows):
+        everyone = batch.signs_of(batch.places.repeat_interleave(12), torch.arange(12).repeat(len(batch.places)))
+        found[batch.numbers] += everyone.view(-1, 12, signs.SIGNS)
+    expected = plain_signs(triples, 12, 6, reach)
+    np.testing.assert_allclose(found.view(2, *expected.shape), np.stack([expected] * 2), rtol=1e-5)
+
+
+def test_popularity_ranks():
+    training, test = random_triples(150, 15, 3), random_triples(40, 15, 3, seed=1)
+    known, counts = edges_of(torch.cat([training, test])), Counter()
+    for edges in edges_of(training).values():
+        counts.update(edges)
+    expected = []
+    for anchor, row, answer in both_directions(test).tolist():
+        others = np.array([counts[row, other] for other in range(15) if (row, other) not in known[anchor]])
+        expected.append(1 + (others > counts[row, answer]).sum() + (others == counts[row, answer]).sum() / 2)
+    found = popularity_ranks(GraphIndex.of(training, 15, 3), both_directions(test), torch.cat([training, test]))
+    assert found.tolist() == expected
+
+
+def test_a_hub_and_many_relations_do_not_blow_up_the_counts():
+    leaves = torch.arange(1, 200_001)
+    star = torch.stack([leaves, leaves % 2, 0 * leaves], dim=1)
+    graph = GraphIndex.of(
+        torch.cat([star, random_triples(20_000, 2000, 5000) + torch.tensor([1, 0, 1])]), 200_001, 5000
+    )
+    counted = Rules.count(graph, Reach.suiting(graph))
+    (batch,) = gathering.gather(graph, counted, torch.tensor([199_999, 0]), torch.tensor([2, 1]))
+    # The hub is no middle, and the other leaves are no peers.
+    assert batch.starts.diff().min() < 10
+
+
+def test_a_sample_still_counts_single_steps_in_full(monkeypatch):
+    graph, reach = GraphIndex.of(random_triples(2000, 50, 2), 50, 2), Reach(2, 1000, 500)
+    whole = Rules.count(graph, reach)
+    monkeypatch.setattr(rules, "_BUDGET", 100_000)
+    sampled = Rules.count(graph, reach)
+    whole, sampled = (
+        pd.DataFrame({"holds": x.holds, "cases": x.cases}, index=[x.rows, *x.steps.T]).sort_index()
+        for x in (whole, sampled)
+    )
+    assert sampled.loc[:, -1, :].equals(whole.loc[:, -1, :])
+    assert sampled["cases"].sum() < whole["cases"].sum() / 2
+    np.testing.assert_allclose(sampled["holds"] / sampled["cases"], whole["holds"] / whole["cases"], atol=0.06)
+
+
+def weighed(splits, inverse=False, **options):
+    """An untrained model, so that whatever the answers get right is the evidence's doing."""
+    sizes = len(splits.labels.entities), len(splits.labels.relations)
+    model = random_model(CoreTriplesFactory(splits.training, *sizes, create_inverse_triples=inverse), dim=4)
+    return calibrate_and_measure(model, splits, {}, **options)
+
+
+def family_rows(families=40):
+    """Parents and children stated both ways; each family lives in one town, and speaks its town's language."""
+    rows = []
+    for family in range(families):
+        parents, children = ([f"{role}{family}.{i}" for i in range(2)] for role in "pc")
+        for parent, child in itertools.product(parents, children):
+            rows += [(parent, "child", child), (child, "parent", parent)]
+        for person in parents + children:
+            rows += [(person, "lives", f"town{family % 8}"), (person, "speaks", f"language{family % 4}")]
+    return rows
+
+
+MISSING = ("p0.0", "child", "c0.1")
+
+
+@functools.cache
+def families(inverse=False):
+    splits = Splits.make([row for row in family_rows() if row not in (MISSING, ("c1.0", "lives", "town1"))])
+    names = Names({"town1": "Springfield", "lives": "lives in", "c1.0": "$Bart"})
+    return weighed(dataclasses.replace(splits, labels=splits.labels.with_names(names)), inverse)
+
+
+def test_evidence_finds_what_the_distance_cannot():
+    trained = families()
+    alone = weighed(trained.splits, evidence=False)
+    assert trained.report["test"]["mrr"] > 0.85
+    assert alone.report["test"]["mrr"] < trained.report["test"]["popularity_mrr"] < 0.5
+    assert trained.report["behind_popularity"] == []
+    assert {"lives", "speaks"} <= set(alone.report["behind_popularity"])
+    assert (alone.predict("c1.0", "lives").eval("score + distance").abs() < 1e-5).all()
+
+
+def test_a_missing_restatement_comes_first():
+    # The hold-out keeps such pairs together, so validation never shows one without the other.
+    for query in (MISSING[:2], (None, *MISSING[1:]), (MISSING[0], None, MISSING[2])):
+        first = families().predict(*query).iloc[0]
+        assert tuple(first[COLUMNS]) == MISSING
+        assert first["probability"] > 0.95
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+def test_one_score_serves_predict_classify_and_evaluate(inverse, backend):
+    trained = families(inverse)
+    for query in (("c1.0", "lives", None), (None, "child", "c3.1"), ("c1.0", None, "p1.0")):
+        answers = trained.predict(*query, k=500, include_known=True)
+        judged = trained.classify(answers[COLUMNS])
+        np.testing.assert_allclose(answers[["score", "distance"]], judged[["score", "distance"]], atol=1e-4)
+        assert answers["score"].is_monotonic_decreasing
+
+    # A model that has never heard of the held-out triples puts each just where `rank` says.
+    held_out = torch.cat([trained.splits.testing, trained.splits.validation])
+    splits = dataclasses.replace(trained.splits, validation=held_out[:0], testing=held_out[:0])
+    tested = trained.labels.decode(held_out)
+    answers = dataclasses.replace(trained, splits=splits).predict_many(tested.assign(tail="?"), k=500)
+    is_held_out = answers[COLUMNS].merge(tested, how="left", indicator=True)["_merge"] == "both"
+    ranks = (~is_held_out).groupby(answers["query"]).cumsum() + 1
+    is_own = answers["tail"].to_numpy() == tested["tail"].to_numpy()[answers["query"] - 1]
+    assert ranks[is_own].tolist() == trained.rank(tested).ranks.query("side == 'tail'")["filtered"].tolist()
+
+
+def random_splits():
+    triples = random_triples(3000, 150, 3).unique(dim=0)
+    triples = triples[torch.randperm(len(triples), generator=torch.Generator().manual_seed(0))]
+    labels = Labels(*(pd.Index(list(map(str, range(count))), dtype=object) for count in (150, 3)))
+    return Splits(labels, triples[900:], triples[:300], triples[300:900])
+
+
+def test_nothing_leaks_on_a_random_graph():
+    splits = random_splits()
+    trained = weighed(splits)
+    assert trained.report["test"]["mean_rank"] == pytest.approx(72, abs=5)
+    assert trained.report["test"]["mrr"] < 0.05
+    # Nor do triples that it trained on vouch for themselves.
+    on_trained = trained.rank(splits.labels.decode(splits.training[:400]), include_trained=True)
+    assert on_trained.summary()["mean_rank"] == pytest.approx(72, abs=5)
+
+    other = weighed(dataclasses.replace(splits, testing=splits.testing[:200].flip(1)))
+    torch.testing.assert_close(other.weighing.tensors(), trained.weighing.tensors(), rtol=0, atol=0)
+    assert torch.equal(other.classifier.thresholds, trained.classifier.thresholds)
+
+
+@pytest.mark.parametrize("evidence", [True, False])
+def test_weights_carry_over_to_another_scale_and_new_relations(evidence):
+    old = families() if evidence else weighed(families().splits, evidence=False)
+    rows = pd.concat(
+        [old.labels.decode(old.splits.known), pd.DataFrame([["c1.0", "admires", "c2.0"]], columns=COLUMNS)]
+    )
+    splits = Splits.make(rows, hold_out=False)
+    model = random_model(CoreTriplesFactory(splits.training, len(old.labels.entities), 5), dim=4)
+    model.entity_vectors.data = 10 * old.model.entity_vectors.data
+    model.relation_vectors.data[1:] = 10 * old.model.relation_vectors.data
+    model.metric_weights[1:] = old.model.metric_weights
+    model.metric_weights[0] = old.model.metric_weights[0]
+    new = calibrate_and_measure(model, splits, {}, like=old)
+    asked = pd.concat([rows[:-1:7], rows[:-1:7].assign(head="c9.1")])
+    before, after = (each.classify(asked)["probability"] for each in (old, new))
+    assert (before - after).abs().mean() < 0.03
+    assert new.predict("$Bart", "admires")["probability"].between(0, 1).all()
+
+
+def test_every_reason_is_true_of_the_graph():
+    trained = families()
+    known = set(trained.labels.decode(trained.splits.known).itertuples(index=False, name=None))
+    reasons = trained.evidence("$Bart", "lives in", "Springfield")
+    assert {"path", "peers", "similar"} == set(reasons["kind"])
+    assert all(triple in known for cited in reasons["triples"] for triple in cited)
+    assert reasons["reason"][0].startswith("$Bart ")
+    assert "-[lives in]-> Springfield" in reasons["reason"][0]
+
+    edges = edges_of(trained.splits.known)
+    paths, lives = all_paths(edges, 4, crowd=5000), 2 * trained.labels.find("relation", "lives")
+    for reason in reasons.query("kind == 'path'").itertuples():
+        steps, at = [], "c1.0"
+        for head, relation, tail in reason.triples:
+            steps.append(2 * trained.labels.find("relation", relation) + (head != at))
+            at = tail if head == at else head
+        assert at == "town1"
+        pairs = {(on[0], on[-1]) for on, rows, _ in paths if list(rows) == steps}
+        assert (reason.cases, reason.holds) == (len(pairs), sum((lives, t) in edges[h] for h, t in pairs))
+
+    (peers,) = reasons.query("kind == 'peers'")[:1].itertuples()
+    _, relation, tail = peers.triples[0]
+    others = {h for h, r, t in known if (r, t) == (relation, tail)} - {"c1.0"}
+    assert (peers.cases, peers.holds) == (len(others), sum((h, "lives", "town1") in known for h in others))
+    assert trained.evidence("town1", "child", "language2")["kind"].tolist() == ["none"]
+    assert trained.evidence("p1.0", "lives", "town1")["kind"][0] == "known"
+
+
+def test_the_picture_draws_the_paths_by_name():
+    figure = families().plot("c1.0", "lives", "town1")
+    figure.savefig(io.BytesIO())
+    assert {"$Bart", "lives in", "Springfield"} <= {text.get_text() for text in figure.axes[0].texts}
+
+
+def test_the_folder_keeps_evidence_and_names(tmp_path):
+    families().save(tmp_path)
+    answers = load(tmp_path).predict("$bart", "lives in")
+    assert answers.equals(families().predict("c1.0", "lives"))
+    assert answers.loc[0, ["head_name", "relation_name", "tail_name"]].tolist() == ["$Bart", "lives in", "Springfield"]
