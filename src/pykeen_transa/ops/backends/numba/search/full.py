@@ -10,7 +10,7 @@ from .....core.bounds import eigen_bounds
 from .....core.search import Search
 from ..pairwise import pack_triangles, tile_distances
 from ..simd import LANES, ROWS, Pointer, Vector, absolute, at, inline, lane, load, multiply_add, opaque, splat, store
-from .parts import Scratch, Window, array, spare_rows
+from .parts import Scratch, Window, array
 from .tiles import finish_tile, stage_row
 
 
@@ -36,8 +36,8 @@ class Full(NamedTuple):
         bounds = eigen_bounds(matrices, search.space.mirrors)
         return cls(
             candidates=array(search.candidates),
-            slots=array(spare_rows(slots), torch.long),
-            points=array(spare_rows(search.points(direction))),
+            slots=array(slots, torch.long),
+            points=array(search.points(direction)),
             triangles=array(pack_triangles(matrices)),
             vectors=array(bounds.vectors),
             coefficients=array(bounds.coefficients),
@@ -49,17 +49,17 @@ class Full(NamedTuple):
 
     def bound_block(self, scratch: Scratch, window: Window, top: int) -> None:
         dim, depth, chunk = self.points.shape[1], scratch.tiles.shape[1], scratch.low.shape[1]
-        for column in range(0, window.width, LANES):
-            tile = at(scratch.tiles, column * depth)
-            # Two queries at once give the CPU enough independent sums.
-            for row in range(0, min(ROWS, window.stop - top), 2):
+        # Two tiles at once give the CPU enough independent sums.
+        for column in range(0, window.width, 2 * LANES):
+            tiles = at(scratch.tiles, column * depth), at(scratch.tiles, (column + LANES) * depth)
+            for row in range(min(ROWS, window.stop - top)):
                 query = top + row
-                v0, v1 = at(self.vectors, self.slots[query] * dim), at(self.vectors, self.slots[query + 1] * dim)
-                along, norms = _project_two(at(self.points, query * dim), v0, v1, tile, dim)
+                point, vector = at(self.points, query * dim), at(self.vectors, self.slots[query] * dim)
+                along, norms = _project(point, vector, tiles, dim)
                 for i in range(2):
-                    low, high = _bounds(self, query + i, tile, along[i], norms[i])
-                    store(at(scratch.low, (row + i) * chunk), column, low)
-                    store(at(scratch.high, (row + i) * chunk), column, high)
+                    low, high = _bounds(self, query, tiles[i], along[i], norms[i])
+                    store(at(scratch.low, row * chunk), column + i * LANES, low)
+                    store(at(scratch.high, row * chunk), column + i * LANES, high)
 
     def measure(self, scratch: Scratch, query: int, positions: ndarray) -> None:
         dim = self.points.shape[1]
@@ -78,17 +78,17 @@ class Full(NamedTuple):
 
 
 @inline
-def _project_two(
-    points: Pointer, v0: Pointer, v1: Pointer, tile: Pointer, dim: int
+def _project(
+    point: Pointer, vector: Pointer, tiles: tuple[Pointer, Pointer], dim: int
 ) -> tuple[tuple[Vector, Vector], tuple[Vector, Vector]]:
-    """Return v . a and |a|^2, for two successive queries and a tile."""
+    """Return v . a and |a|^2, for a query and two tiles."""
     along0 = along1 = norm0 = norm1 = splat(0)
     j, one = 0, opaque(1)
     while j < dim:
-        coordinates = load(tile, j * LANES)
-        x0, x1 = splat(points[j]) - coordinates, splat(points[dim + j]) - coordinates
-        along0 = multiply_add(splat(v0[j]), absolute(x0), along0)
-        along1 = multiply_add(splat(v1[j]), absolute(x1), along1)
+        coordinate, v = splat(point[j]), splat(vector[j])
+        x0, x1 = coordinate - load(tiles[0], j * LANES), coordinate - load(tiles[1], j * LANES)
+        along0 = multiply_add(v, absolute(x0), along0)
+        along1 = multiply_add(v, absolute(x1), along1)
         norm0 = multiply_add(x0, x0, norm0)
         norm1 = multiply_add(x1, x1, norm1)
         j += one

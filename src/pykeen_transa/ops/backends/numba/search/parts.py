@@ -43,13 +43,13 @@ def array(values: Tensor, dtype: torch.dtype = torch.float32) -> ndarray:
 
 def spare_rows(values: Tensor) -> Tensor:
     """Append rows of zeros, so that a block of ROWS rows may start at any row."""
-    return pad(values, (0, 0) * (values.ndim - 1) + (0, ROWS))
+    return pad(values, (0, 0, 0, ROWS))
 
 
 class Scratch(NamedTuple):
     """One thread's buffers. A tile is 16 candidates, transposed so that each lane of a vector follows one of them."""
 
-    #: (tiles, d rounded up, LANES): the chunk of candidates at hand.
+    #: (tiles, d rounded up, LANES): the chunk of candidates at hand. Tiles come in pairs.
     tiles: ndarray
     #: As many floats, for a form's own use.
     spare: ndarray
@@ -72,7 +72,7 @@ class Scratch(NamedTuple):
     def of(cls, queries: int, dim: int) -> "Scratch":
         """Make room for this many queries at a time."""
         depth = round_up(dim, LANES)
-        tiles = max(2, min(_MAX_CHUNK, _CHUNK_FLOATS // depth) // LANES)
+        tiles = 2 * max(1, min(_MAX_CHUNK, _CHUNK_FLOATS // depth) // (2 * LANES))
         chunk = tiles * LANES
         return cls(
             tiles=empty(tiles, depth, LANES).numpy(),

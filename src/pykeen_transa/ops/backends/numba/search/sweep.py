@@ -96,9 +96,9 @@ def _sweep(form: Form, scoring: Scoring, job: Job, scratch: Scratch, first: int,
 
 @step
 def _lay_out(candidates: ndarray, tiles: ndarray, window: Window) -> None:
-    """Transpose the chunk's candidates into tiles. The last one fills the lanes that are left."""
-    dim = candidates.shape[1]
-    for column in range(0, window.width, LANES):
+    """Transpose the chunk's candidates into pairs of tiles. The last candidate fills the lanes that are left."""
+    dim, pairs = candidates.shape[1], (window.width + 2 * LANES - 1) // (2 * LANES)
+    for column in range(0, pairs * 2 * LANES, LANES):
         tile = at(tiles, column * tiles.shape[1])
         for i in range(LANES):
             stage_row(tile, i, at(candidates, (window.start + min(column + i, window.width - 1)) * dim), dim)
