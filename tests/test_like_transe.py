@@ -129,6 +129,7 @@ def test_a_normalizer_that_is_set_later(backend):
 def test_dropout_gives_uncertainty(backend):
     model = random_model(GRAPH, entity_representations_kwargs={"dropout": 0.3})
     assert predict_hrt_uncertain(model, TRIPLES).uncertainty.min() > 0
+    assert torch.equal(model.predict_hrt(TRIPLES), model.predict_hrt(TRIPLES)), "dropout must be off again"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Distances of a batch of triples: from ids into plain tables, or from residuals that were made in any way."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -9,8 +9,11 @@ from torch.nn.functional import embedding
 
 from . import diagonal
 from .backends import formula
-from .backends.torch.triples import RelationTiles, ResidualDistances
+from .backends.torch import triples as tiled
 from .dispatch import Backend, choose_backend, torch_is_recording
+
+if TYPE_CHECKING:
+    from .backends.numba.triples import ScoredTriples
 
 #: Residual entries held at a time when no gradient is needed.
 _CHUNK = 2**21
@@ -26,7 +29,9 @@ def residual_distances(
         return formula.distances(residuals, rows, metric, metric_gradient)
     if metric.ndim == 2:
         return diagonal.residual_distances(residuals, rows, metric, metric_gradient)
-    return ResidualDistances.apply(residuals, rows, metric, metric_gradient)
+    if not torch.is_grad_enabled():
+        return tiled.distances(residuals, rows, metric)
+    return tiled.ResidualDistances.apply(residuals, rows, metric, metric_gradient)
 
 
 def triple_distances(
@@ -47,6 +52,8 @@ def triple_distances(
         chunks = triples.split(_chunk_size(entities))
         return torch.cat([triple_distances(entities, relations, metric, chunk) for chunk in chunks])
     if backend is Backend.NUMBA and metric.ndim == 3:
+        if not torch.is_grad_enabled():
+            return _score_by_kernel(entities, relations, metric, triples).distances
         return _KernelDistances.apply(entities, relations, metric, triples, metric_gradient, sparse)
     return residual_distances(_residuals(entities, relations, triples, sparse), triples[:, 1], metric, metric_gradient)
 
@@ -61,12 +68,10 @@ def add_outer_products_(
         if metric.ndim == 2:
             diagonal.add_squares_(totals, _residuals(entities, relations, chunk), chunk[:, 1], own_weights)
         elif backend is Backend.NUMBA:
-            from .backends.numba.triples import ScoredTriples
-
-            ScoredTriples(entities, relations, metric, chunk).add_outer_products(totals, own_weights)
+            _score_by_kernel(entities, relations, metric, chunk).add_outer_products(totals, own_weights)
         else:
             magnitudes = _residuals(entities, relations, chunk).abs_()
-            RelationTiles(magnitudes, chunk[:, 1], len(metric)).add_outer_products(totals, own_weights)
+            tiled.RelationTiles(magnitudes, chunk[:, 1], len(metric)).add_outer_products(totals, own_weights)
 
 
 def _chunk_size(entities: Tensor) -> int:
@@ -77,6 +82,12 @@ def _residuals(entities: Tensor, relations: Tensor, triples: Tensor, sparse: boo
     # One look-up for both, as each would fill a gradient of the whole table's size.
     heads, tails = embedding(triples[:, ::2].T, entities, sparse=sparse).unbind()
     return heads + embedding(triples[:, 1], relations, sparse=sparse) - tails
+
+
+def _score_by_kernel(entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor) -> "ScoredTriples":
+    from .backends.numba.triples import ScoredTriples
+
+    return ScoredTriples(entities, relations, matrices, triples)
 
 
 class _KernelDistances(torch.autograd.Function):
@@ -90,9 +101,7 @@ class _KernelDistances(torch.autograd.Function):
         metric_gradient: Tensor | None,
         sparse: bool,
     ) -> Tensor:
-        from .backends.numba.triples import ScoredTriples
-
-        ctx.scored = ScoredTriples(entities, relations, matrices, triples)
+        ctx.scored = _score_by_kernel(entities, relations, matrices, triples)
         ctx.metric_gradient, ctx.sparse = metric_gradient, sparse
         # A copy, or the output would keep its own graph alive in a cycle.
         return ctx.scored.distances.clone()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from class_resolver import Hint, HintOrType, OptionalKwargs
@@ -230,6 +230,10 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         """How many bytes those take."""
         return super().num_parameter_bytes + self.metric_weights.nbytes
 
+    def eval(self) -> Self:
+        """Leave training mode. PyKEEN asks before each prediction, and setting it anew costs as much as scoring."""
+        return super().eval() if any(module.training for module in self.modules()) else self
+
     def forward(
         self,
         h_indices: Tensor,
@@ -243,7 +247,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         """Score ids whose shapes broadcast."""
         device = self.device
         h_indices, r_indices, t_indices = h_indices.to(device), r_indices.to(device), t_indices.to(device)
-        if is_plain_table(self.entity_representations[0]) and is_plain_table(self.relation_representations[0]):
+        if all(map(is_plain_table, self._entity_and_relation())):
             distances = self._distances_from_tables(h_indices, r_indices, t_indices)
         else:
             distances = self._distances_from_representations(h_indices, r_indices, t_indices)
@@ -266,7 +270,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         heads, relations = hr_batch.unbind(dim=1)
         if tails is not None and tails.ndim > 1:
             return self.forward(heads[:, None], relations[:, None], tails, mode=mode)
-        entity, relation = self.entity_representations[0], self.relation_representations[0]
+        entity, relation = self._entity_and_relation()
         scores = self._score_pairs(entity(heads) + relation(relations), relations, entity(tails), mode)
         return self._put_loops_last(scores, heads[:, None], relations[:, None], tails)
 
@@ -282,7 +286,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         relations, tails = rt_batch.unbind(dim=1)
         if heads is not None and heads.ndim > 1:
             return self.forward(heads, relations[:, None], tails[:, None], mode=mode)
-        entity, relation = self.entity_representations[0], self.relation_representations[0]
+        entity, relation = self._entity_and_relation()
         scores = self._score_pairs(entity(tails) - relation(relations), relations, entity(heads), mode)
         return self._put_loops_last(scores, tails[:, None], relations[:, None], heads)
 
@@ -298,7 +302,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         heads, tails = ht_batch.unbind(dim=1)
         if relations is not None and relations.ndim > 1:
             return self.forward(heads[:, None], relations, tails[:, None], mode=mode)
-        entity, relation = self.entity_representations[0], self.relation_representations[0]
+        entity, relation = self._entity_and_relation()
         ids = torch.arange(self.num_relations, device=self.device) if relations is None else relations
         # The matrix goes with the query, so here the relations ask and the pairs answer.
         scores = self._score_pairs(relation(relations), ids, entity(tails) - entity(heads), mode).T.contiguous()
@@ -316,9 +320,12 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         if self.training and self.metric_rule.update != "fixed":
             self.supervision.note_step(self)
 
+    def _entity_and_relation(self) -> tuple[Representation, Representation]:
+        (entity,), (relation, _) = self.entity_representations, self.relation_representations
+        return entity, relation
+
     def _distances_from_tables(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
-        entity = cast(InPlaceEmbedding, self.entity_representations[0])
-        relation = cast(InPlaceEmbedding, self.relation_representations[0])
+        entity, relation = cast(tuple[InPlaceEmbedding, InPlaceEmbedding], self._entity_and_relation())
         if self.training and torch.is_grad_enabled():
             entity.regularize(heads)
             relation.regularize(relations)
@@ -329,7 +336,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         return distances.view(triples.shape[:-1])
 
     def _distances_from_representations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
-        entity, relation = self.entity_representations[0], self.relation_representations[0]
+        entity, relation = self._entity_and_relation()
         residuals = entity(heads) + relation(relations) - entity(tails)
         *shape, dim = residuals.shape
         rows = relations.expand(shape).flatten()

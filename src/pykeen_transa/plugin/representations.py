@@ -34,6 +34,11 @@ class InPlaceEmbedding(Embedding):
         """The (rows, d) parameter."""
         return self._embeddings.weight  # type: ignore[return-value]
 
+    @property
+    def device(self) -> torch.device:
+        """Where the table lives. PyKEEN asks at each look-up, and would walk all modules to find out."""
+        return self.weight.device
+
     def _get_name(self) -> str:
         return "Table"  # The name in the repr, which PyKEEN's checkpoints hash.
 
