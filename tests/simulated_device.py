@@ -48,6 +48,9 @@ class _Literals(TorchFunctionMode):
             return torch.tensor(args[1], dtype=kwargs.get("dtype", args[0].dtype)).to(DEVICE)
         if function in (torch.tensor, torch.as_tensor) and _is_device(kwargs.get("device")):
             return function(*args, **kwargs | {"device": None}).to(DEVICE)
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and args[0].is_meta:
+            index = args[1] if isinstance(args[1], tuple) else (args[1],)
+            args = args[0], tuple(torch.tensor(each) if isinstance(each, list) else each for each in index), *args[2:]
         return function(*args, **kwargs)
 
 
