@@ -35,15 +35,73 @@ def test_help_imports_nothing_heavy():
     assert run_python(code) == "set()\n"
 
 
-def test_fit_then_evaluate(tmp_path):
-    options = ["fit", NATIONS_TRAIN_PATH, "-o", tmp_path / "model", "--epochs", 2, "--columns", "1,2,3"]
-    _, test = as_json(*options)
-    tables = as_json("evaluate", tmp_path / "model")
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """A model of Nations with names, the command that trained it, and what that printed."""
+    folder = tmp_path_factory.mktemp("fitted")
+    (folder / "names.csv").write_text("id,name\nusa,United States\nuk,Britain\n")
+    command = ["fit", NATIONS_TRAIN_PATH, "-o", folder / "model", "--epochs", 2, "--embedding-dim", 8]
+    return folder / "model", command, run(*command, "--names", folder / "names.csv").stdout
+
+
+def test_fit_then_evaluate(fitted):
+    model, command, _ = fitted
+    test = load(model).report["test"]
+    tables = as_json("evaluate", model)
     assert {row["by"] for row in tables} == {"overall", "category", "relation"}
-    assert next(row for row in tables if row["side"] == "both")["mrr"] == test["mrr"]
-    assert "N-N" in run("evaluate", tmp_path / "model").stdout
-    assert as_json("evaluate", tmp_path / "model", "--classification")[0]["triples"] == 2 * test["triples"]
-    assert "or set --overwrite" in run(*options, code=1).stderr
+    overall = next(row for row in tables if row["side"] == "both")
+    assert (overall["mrr"], overall["popularity_mrr"]) == (test["mrr"], test["popularity_mrr"])
+    assert as_json("evaluate", model, "--classification")[0]["triples"] == 2 * test["triples"]
+    assert "or set --overwrite" in run(*command, code=1).stderr
+
+
+def test_metrics_fit_a_screen_and_stand_beside_popularity(fitted):
+    model, _, printed = fitted
+    report = load(model).report
+    for text in (printed, run("evaluate", model).stdout):
+        assert f"{report['test']['mrr']:.3f} ({report['test']['popularity_mrr']:.3f})" in text
+        assert f"does not beat popularity's for: {report['behind_popularity'][0]}" in text
+        assert len(text.splitlines()) <= 24
+        assert max(map(len, text.splitlines())) <= 110
+    everything = run("evaluate", model, "--all").stdout
+    assert all(word in everything for word in ("N-N", "raw MRR", *load(model).evaluate()["relation"]))
+    assert set(report["behind_popularity"]) <= set(
+        everything.partition("does not beat")[2].replace(",", " ")[:-2].split()
+    )
+    assert len(run("evaluate", model, "--classification").stdout.splitlines()) == 14
+
+
+def test_names_are_taken_and_shown(fitted):
+    model, query = fitted[0], ["--head", "United States", "--relation", "ngo", "--include-known", "-k", 99]
+    assert {(row["head"], row["head_name"]) for row in as_json("predict", model, *query)} == {("usa", "United States")}
+    table = run("predict", model, *query).stdout
+    assert "Britain" in table
+    assert "usa" not in table
+
+
+def test_explain_leads_with_the_reasons(fitted):
+    model, triple = fitted[0], ["--head", "usa", "--relation", "embassy", "--tail", "Britain"]
+    reasons = load(model).evidence("usa", "embassy", "uk")
+    text = " ".join(run("explain", model, *triple).stdout.split())
+    places = [text.index(reason) for reason in reasons["reason"]]
+    assert sorted(places) == places
+    assert places[-1] < text.index("5 of the 8 dimensions")
+    rows = as_json("explain", model, *triple)
+    assert [row["kind"] for row in rows] == [*reasons["kind"], *["dimension"] * 8]
+    assert list(map(tuple, rows[0]["triples"])) == reasons["triples"][0]
+    assert len(list(csv.reader(io.StringIO(run("explain", model, *triple, "--format", "csv").stdout)))) == len(rows) + 1
+
+
+def test_discover_similar_and_classify_equal_their_python_twins(fitted):
+    model, trained = fitted[0], load(fitted[0])
+    found = json.loads(run("discover", model, "--tails", "-", "-k", 3, "--format", "json", text="Britain\ncuba").stdout)
+    assert found == trained.discover(tails=["uk", "cuba"], k=3).to_dict("records")
+    assert "Give --head or --heads" in run("discover", model, "--head", "uk", "--heads", "-", text="uk", code=1).stderr
+    nearest = trained.similar("usa", 2, relation="ngo").to_dict("records")
+    assert as_json("similar", model, "usa", "--relation", "ngo", "-k", 2) == nearest
+    result = run("classify", model, NATIONS_TRAIN_PATH, "--true-share", 0.1, "--format", "json")
+    assert f"trained on {len(trained.splits.training):,} of these rows" in result.stderr
+    assert json.loads(result.stdout)[0]["probability"] == trained.classify(NATIONS_TRAIN_PATH, 0.1)["probability"][0]
 
 
 def test_a_true_false_column_from_standard_input_and_the_advice_that_leads_there(tmp_path):
@@ -51,13 +109,14 @@ def test_a_true_false_column_from_standard_input_and_the_advice_that_leads_there
     false = [row for row in ([tail, relation, head] for head, relation, tail in true) if row not in true]
     lines = [f"{h},{t},{r},{label}" for rows, label in ((true, 1), (false, 0)) for h, r, t in rows]
     text = "\n".join(["source,target,relation,label", *lines])
-    command = ["fit", "-", "-o", tmp_path / "model", "--epochs", 1, "--embedding-dim", 4]
+    command = ["fit", "-", "-o", tmp_path / "model", "--epochs", 1, "--embedding-dim", 4, "--no-evidence"]
     assert "--truth-column label" in run(*command, text=text, code=1).stderr
 
     notices = run(*command, "--truth-column", "label", text=text).stderr
     assert all(part in notices for part in ("standard input", f"{len(false):,}", "source", true[0][1]))
     splits = load(tmp_path / "model").splits
     assert len(splits.known) == len(true)
+    assert load(tmp_path / "model").weighing is None
     held_out = splits.labels.decode(splits.false_testing).to_numpy().tolist()
     assert len(held_out) > 50
     assert all(row in false for row in held_out)

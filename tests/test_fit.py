@@ -22,7 +22,8 @@ from pykeen_transa.training import settings as fit_settings
 
 
 def fit(triples=NATIONS, directory=None, **options):
-    return pykeen_transa.fit(triples, directory, **{"epochs": 4, "embedding_dim": 8, "progress": False} | options)
+    brief = {"epochs": 4, "embedding_dim": 8, "evidence": False, "progress": False}
+    return pykeen_transa.fit(triples, directory, **brief | options)
 
 
 def test_a_seed_repeats_exactly_from_any_form_of_the_triples():
@@ -106,7 +107,7 @@ def club_rows(clubs=110, count=7000, seed=0):
 def test_a_graph_large_enough_for_the_kernels_is_learned_and_answered(monkeypatch, sparse):
     if sparse:
         monkeypatch.setattr(fit_settings, "SPARSE_FROM", 1000)
-    trained = fit(club_rows(), epochs=8, embedding_dim=16)
+    trained = fit(club_rows(), evidence=True, epochs=8, embedding_dim=16)
     assert trained.model.sparse == sparse
     assert choose_backend(trained.model.entity_vectors, trained.model.num_entities) is Backend.NUMBA
     # By the distance alone. Chance is 0.007, and knowing the clubs gives about 0.35.
@@ -120,7 +121,7 @@ def test_a_graph_large_enough_for_the_kernels_is_learned_and_answered(monkeypatc
 
 def test_random_edges_that_are_stated_twice_score_chance():
     pairs = random_triples(2000, 400, 1)[:, ::2].tolist()
-    report = fit([*((h, "parent", t) for h, t in pairs), *((t, "child", h) for h, t in pairs)], epochs=10).report
+    report = fit([*((h, "parent", t) for h, t in pairs), *((t, "child", h) for h, t in pairs)], evidence=True).report
     assert report["test"]["triples"] > 150
     assert report["test"]["mrr"] < 0.035  # Chance is 0.016.
 
@@ -131,11 +132,12 @@ def test_seeded_runs_are_the_same_under_threads():
             load(Path(__file__).parent / "data" / "model-v1").evaluate_classification()
             time.sleep(0.05)
 
+    rows = club_rows(10, 700)
     with ThreadPoolExecutor(2) as pool:
-        runs = [pool.submit(fit, seed=seed, epochs=2) for seed in (1, 2)]
+        runs = [pool.submit(fit, rows, seed=seed, evidence=True) for seed in (1, 2)]
         others()
     for seed, run in enumerate(runs, start=1):
-        alone = fit(seed=seed, epochs=2)
+        alone = fit(rows, seed=seed, evidence=True)
         assert_same_state(run.result().model, alone.model)
         assert torch.equal(run.result().classifier.thresholds, alone.classifier.thresholds)
 
@@ -153,3 +155,19 @@ def test_false_triples_set_the_thresholds_and_are_kept_to_test_them(tmp_path):
     tested = given.labels.decode(given.splits.false_testing)
     assert len(tested.merge(false)) == len(tested) > 10
     assert given.evaluate_classification().equals(given.evaluate_classification(negatives=tested))
+
+
+@pytest.mark.parametrize("evidence", [False, True])
+def test_a_model_without_held_out_triples_still_calls_new_facts_true(evidence):
+    rows = club_rows(40, 1700)
+    trained = fit(rows[200:], hold_out=False, evidence=evidence, epochs=12, embedding_dim=32)
+    assert len(trained.splits.training) == len(rows) - 200
+    assert (trained.weighing is not None) == evidence
+    assert trained.classify(rows[:200])["verdict"].mean() > 0.8
+    assert trained.evaluate_classification(rows[:200])["accuracy"][0] > 0.8
+
+
+def test_names_are_checked_before_training(monkeypatch):
+    monkeypatch.setattr(monitor, "train", None)
+    with pytest.raises(ValueError, match="none of its ids is in the graph"):
+        fit(names={"mars": "Mars"})

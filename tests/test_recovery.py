@@ -99,6 +99,7 @@ def test_ctrl_c_keeps_the_best_epoch_and_the_run_resumes(tmp_path, interrupted_f
     pykeen_transa.fit(NATIONS, folder, resume=True, progress=False)
     caplog.clear()
     assert_same_weights(load(folder).model, expected.model)
+    assert load(folder).weighing is None
     assert "partly" not in caplog.text
     assert list(tmp_path.iterdir()) == [folder]
 
@@ -203,13 +204,14 @@ import os, signal, sys, pykeen_transa, torch._dynamo
 from pykeen_transa import files
 from pykeen_transa.training import monitor
 monitor._CHECKPOINT_SHARE = float("inf")
+options = {"overwrite": True, "evidence": False}
 for moment in sys.argv[3:]:
     if not os.fork():
         kill, syncs = lambda: os.kill(os.getpid(), signal.SIGKILL), iter(range(1, 99))
         monitor.Monitor.post_batch = lambda self, epoch, **_: moment == "epoch" and epoch == 3 and kill()
         # Four checkpoints are synced, then the model's tensors, then its manifest.
         files.os.fsync = lambda _: next(syncs) == {"checkpoint": 3, "tensors": 5, "manifest": 6}.get(moment) and kill()
-        pykeen_transa.fit(sys.argv[1], f"{sys.argv[2]}/{moment}", epochs=4, embedding_dim=8, overwrite=True)
+        pykeen_transa.fit(sys.argv[1], f"{sys.argv[2]}/{moment}", epochs=4, embedding_dim=8, **options)
         os._exit(0)
     assert os.wait()[1] == signal.SIGKILL, moment
 """

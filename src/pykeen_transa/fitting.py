@@ -2,25 +2,30 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from os import PathLike
 from typing import Any, Unpack
 
 from .core.devices import resolve_device
+from .graph.labels import is_seen
 from .graph.layout import Layout
+from .graph.name_tables import NameSource, read_names
 from .graph.reader import Triples
-from .graph.splits import Splits
-from .progress import progress_bar
+from .graph.splits import Splits, at_most_as_many
 from .storage.destination import Destination, claim
 from .trained import TrainedTransA, calibrate_and_measure
 from .training import settings, version_1
 from .training.checkpoint import Checkpoint
 from .training.interruptions import holding_back_ctrl_c
-from .training.monitor import Monitor
+from .training.monitor import Monitor, train_to_the_end
 from .training.plan import Plan, check_numbers
 
 logger = logging.getLogger(__name__)
+
+#: Without held-out triples, a first run takes this share of the epochs.
+_REHEARSED_SHARE = 1 / 3
 
 
 def fit(
@@ -30,6 +35,8 @@ def fit(
     validation: Triples | None = None,
     testing: Triples | None = None,
     negatives: Triples | None = None,
+    names: NameSource | None = None,
+    evidence: bool = True,
     hold_out: bool = True,
     seed: int | None = None,
     epochs: int | None = None,
@@ -49,7 +56,11 @@ def fit(
     :param validation: Triples for early stopping and the thresholds, in place of held-out ones.
     :param testing: Triples for the final metrics, in place of held-out ones.
     :param negatives: False triples. Half set the thresholds, and half are held out to test them.
-    :param hold_out: With False, train on all of ``triples``.
+    :param names: Readable names for the ids: a file, a DataFrame or a mapping. Queries may use them, and answers
+        show them.
+    :param evidence: With False, answer by TransA's distance alone, and not by the graph's paths and priors too.
+    :param hold_out: With False, train on all of ``triples``. A shorter first run, which does hold some out, then
+        supplies the weights and thresholds.
     :param seed: Decides the split and the training. The default is 0, or the one in ``config``.
     :param epochs: The most epochs.
     :param embedding_dim: The dimension d.
@@ -71,12 +82,21 @@ def fit(
         saved = None if destination is None else destination.begin(resume, overwrite)
         if resume and saved is None:
             logger.warning("There is no checkpoint for %s, so training starts from the beginning.", directory)
-        plan = _plan(saved, experiment, seed, hold_out, overwrite)
+        plan = _plan(saved, experiment, seed)
+        plan = dataclasses.replace(
+            plan,
+            hold_out=plan.hold_out and hold_out,
+            evidence=plan.evidence and evidence,
+            overwrite=plan.overwrite or overwrite,
+        )
 
         by_lots = plan.hold_out and not plan.shuffled_split
         splits = Splits.make(triples, validation, testing, by_lots, plan.split_seed, negatives, **layout)
         if plan.hold_out and plan.shuffled_split and validation is None:
             splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
+        if names is not None:
+            named = splits.labels.with_names(read_names(names, splits.labels, layout.get("encoding")))
+            splits = dataclasses.replace(splits, labels=named)
 
         options = settings.override(plan.options or settings.choose(splits), embedding_dim, epochs, seed)
         return carry_out(dataclasses.replace(plan, options=options), splits, device, progress, destination, saved)
@@ -91,20 +111,23 @@ def carry_out(
     saved: Checkpoint | None = None,
 ) -> TrainedTransA:
     """Train, calibrate and measure a model, and save it if it has a destination."""
-    with progress_bar("Training", plan.epochs, "epoch", progress) as bar:
-        monitor = Monitor(plan, splits, bar, None if destination is None else destination.checkpoint)
-        if saved is not None:
-            monitor.resume(saved)
-        interrupted = False
-        try:
-            monitor.train(device)
-        except KeyboardInterrupt:
-            if not monitor.has_model or not (monitor.done or _takes_partial_model(destination)):
-                raise
-            interrupted = True
+    monitor = Monitor(plan, splits, None if destination is None else destination.checkpoint)
+    if saved is not None:
+        monitor.resume(saved)
+    rehearsed = _rehearse(plan, splits, device, progress)
+    interrupted = False
+    try:
+        monitor.train(device, "Training", progress)
+    except KeyboardInterrupt:
+        if not monitor.has_model or not (monitor.done or _takes_partial_model(destination)):
+            raise
+        interrupted = True
 
     with holding_back_ctrl_c("Finishing the model") as pressed:
-        trained = calibrate_and_measure(monitor.best_model(), splits, monitor.report())
+        model, report = monitor.best_model(), monitor.report()
+        trained = calibrate_and_measure(
+            model, splits, report, evidence=plan.evidence, like=rehearsed, progress=progress
+        )
         if destination is not None:
             _save(trained, destination, plan.overwrite)
     if not {"validation", "test"} & trained.report.keys():
@@ -116,21 +139,30 @@ def carry_out(
     return trained
 
 
-def _plan(
-    saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: int | None, hold_out: bool, overwrite: bool
-) -> Plan:
-    """Lay the caller's choices over the checkpoint's plan, or over our defaults, whose options wait for the graph."""
+def _plan(saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: int | None) -> Plan:
+    """Lay an experiment and a seed over the checkpoint's plan, or over ours, whose options wait for the graph."""
     plan = Plan() if saved is None else saved.plan
     if experiment is not None:
-        options = experiment["pipeline"]
         split_seed = experiment["metadata"].get("split_seed", 0)
-        plan = dataclasses.replace(plan, options=options, split_seed=split_seed, early_stopping=False)
-    return dataclasses.replace(
-        plan,
-        split_seed=plan.split_seed if seed is None else seed,
-        hold_out=plan.hold_out and hold_out,
-        overwrite=plan.overwrite or overwrite,
-    )
+        plan = dataclasses.replace(plan, options=experiment["pipeline"], split_seed=split_seed, early_stopping=False)
+    return plan if seed is None else dataclasses.replace(plan, split_seed=seed)
+
+
+def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> TrainedTransA | None:
+    """For a run without validation triples, return a shorter run's model that had some, if the graph can spare any.
+
+    A model scores its own training triples too well, so thresholds chosen on those would call most new facts false.
+    """
+    if plan.hold_out or is_seen(splits.validation).any():
+        return None
+    drawn = splits.with_drawn_parts(plan.split_seed, with_testing=False)
+    if not len(drawn.validation):
+        return None
+    # The false triples were measured out for all training triples, and now stand beside far fewer.
+    splits = dataclasses.replace(drawn, false_validation=at_most_as_many(drawn.false_validation, drawn.validation))
+    options = settings.override(plan.options, None, math.ceil(_REHEARSED_SHARE * plan.epochs), None)
+    model = train_to_the_end(options, splits, device, "Rehearsing", progress)
+    return calibrate_and_measure(model, splits, {}, evidence=plan.evidence, metrics=False)
 
 
 def _takes_partial_model(destination: Destination | None) -> bool:

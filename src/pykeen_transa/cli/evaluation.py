@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..graph.layout import Layout
-from . import options, output
+from . import metrics, options
 from .messages import notify
 from .options import FILE_OR_INPUT, Load
 
@@ -16,6 +16,7 @@ from .options import FILE_OR_INPUT, Load
 @click.option("--classification", is_flag=True, help="Measure the verdicts, not the ranks.")
 @click.option("--negatives", type=FILE_OR_INPUT, help="False triples for that, in place of held-out or drawn ones.")
 @click.option("--include-trained", is_flag=True, help="Measure the triples that the model trained on too.")
+@click.option("--all", "everything", is_flag=True, help="Print every relation and side, and the raw ranks too.")
 @options.layout
 @options.output_format()
 def evaluate(
@@ -24,6 +25,7 @@ def evaluate(
     classification: bool,
     negatives: Path | None,
     include_trained: bool,
+    everything: bool,
     layout: Layout,
     form: str,
 ) -> None:
@@ -31,14 +33,13 @@ def evaluate(
     options.check_one_input(triples, negatives)
     trained = load()
     if classification or negatives:
-        output.show(
-            trained.evaluate_classification(triples, negatives, include_trained=include_trained, **layout), form
-        )
+        table = trained.evaluate_classification(triples, negatives, include_trained=include_trained, **layout)
+        metrics.show_verdicts(table, trained.labels.relation_names, everything, form)
         return
     breakdown = trained.rank(triples, include_trained=include_trained, **layout)
     if breakdown.unseen:
         notify(f"{breakdown.unseen} triples have a label that the model lacks, and are not ranked.")
-    output.show_sections({by or "overall": breakdown.table(by) for by in (None, "category", "relation")}, form)
+    metrics.show_ranks(breakdown, trained.labels.relation_names, everything, form)
 
 
 COMMANDS = [evaluate]

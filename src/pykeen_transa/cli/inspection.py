@@ -7,6 +7,9 @@ import click
 from . import options, output
 from .options import PATH, Load
 
+#: The dimensions that follow a triple's reasons on the screen.
+_DIMENSIONS = 5
+
 
 @click.command()
 @options.head
@@ -16,11 +19,29 @@ from .options import PATH, Load
 @options.model
 @options.output_format()
 def explain(load: Load, head: str | None, relation: str | None, tail: str | None, plot: Path | None, form: str) -> None:
-    """Show what makes up a triple's distance, a relation's weights, or how uneven all relations' are."""
+    """Give the reasons for a triple, a relation's weights, or how uneven all relations' are."""
     trained = load()
     if plot is not None:
         trained.plot(head, relation, tail).savefig(plot, dpi=120)
-    output.show(trained.explain(head, relation, tail), form)
+    table = trained.explain(head, relation, tail)
+    if head is None or relation is None or tail is None:
+        output.show(table, form)
+        return
+    reasons = trained.evidence(head, relation, tail)
+    if form != "table":
+        # One table, in which each dimension is a row of the kind "dimension".
+        import pandas as pd
+
+        dimensions = table.astype({"dimension": "Int64"}).assign(kind="dimension")
+        joined = pd.concat([reasons, dimensions])
+        output.show(joined if form == "json" else joined.drop(columns="triples"), form)
+        return
+    for kind, reason in zip(reasons["kind"], reasons["reason"], strict=True):
+        output.say(f"{kind:<8}{reason}", indent=8 * " ")
+    top = table.head(_DIMENSIONS)
+    output.say("")
+    output.say(f"{len(top)} of the {len(table)} dimensions make up {top['share'].sum():.0%} of the distance:")
+    output.show(top, form)
 
 
 @click.command()

@@ -11,7 +11,19 @@ import click
 
 from ..graph.layout import Layout
 
-_ARGUMENTS = [*Layout.__annotations__, "config", "data", "include_trained", "names", "overwrite", "resume"]
+_ARGUMENTS = [
+    *Layout.__annotations__,
+    "config",
+    "data",
+    "head",
+    "heads",
+    "tail",
+    "tails",
+    "include_trained",
+    "names",
+    "overwrite",
+    "resume",
+]
 _MENTION = re.compile(rf"`({'|'.join(_ARGUMENTS)})(?:=([^`]+))?`")
 
 

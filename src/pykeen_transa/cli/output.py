@@ -4,12 +4,17 @@ import json
 import math
 import re
 import sys
+import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FORMATS = ("table", "csv", "json")
+_WIDTH = 100
 
 
 def show(rows: Any, form: str) -> None:
@@ -32,17 +37,20 @@ def show(rows: Any, form: str) -> None:
         click.echo(tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment))
 
 
-def show_sections(sections: Mapping[str, Any], form: str) -> None:
-    """Print tables of metrics one below the other, or for programs as one, with a column that names the section."""
-    import pandas as pd
+def show_answers(frame: "pd.DataFrame", form: str) -> None:
+    """Print triples. People get names in place of ids where there are any, and programs get both."""
+    if form == "table":
+        named = {part: frame[f"{part}_name"] for part in ("head", "relation", "tail") if f"{part}_name" in frame}
+        frame = frame.assign(**{part: names.fillna(frame[part]) for part, names in named.items()})
+        frame = frame.drop(columns=[f"{part}_name" for part in named])
+    show(frame, form)
 
-    if form != "table":
-        joined = pd.concat(sections, names=["by"]).reset_index("by")
-        show(joined[["by", *joined.columns.intersection(list(sections)), *next(iter(sections.values()))]], form)
-        return
-    for frame in sections.values():
-        show(frame.drop(columns=["raw_hits_at_1", "raw_hits_at_3", "hits_at_3"]), form)
-        click.echo()
+
+def say(text: str, indent: str = "") -> None:
+    """Print a paragraph that may hold labels."""
+    click.echo(
+        textwrap.fill(_as_text(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    )
 
 
 def show_record(record: Mapping[str, Any], form: str) -> None:
@@ -74,6 +82,7 @@ def _as_cell(value: Any) -> Any:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.1f}" if abs(value) >= 100 else f"{value:.4f}"
+        # The probability of one missing fact among all pairs is often far below 0.0001.
+        return format(value, ".1f" if abs(value) >= 100 else ".1e" if 0 < abs(value) < 0.001 else ".4f")
     # A label must not break the table's lines or steer the terminal.
     return "" if value is None else re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))

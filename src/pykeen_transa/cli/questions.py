@@ -1,4 +1,4 @@
-"""The commands that answer questions about triples: predict and classify."""
+"""The commands that answer questions about the graph: predict, classify, discover and similar."""
 
 import sys
 from pathlib import Path
@@ -47,7 +47,8 @@ def predict(
     trained = load()
     labels = _read_labels(candidates, trained, layout.get("encoding"))
     if queries is None:
-        output.show(trained.predict(head, relation, tail, k, candidates=labels, include_known=include_known), form)
+        answers = trained.predict(head, relation, tail, k, candidates=labels, include_known=include_known)
+        output.show_answers(answers, form)
     else:
         answers = trained.predict_many(queries, k, candidates=labels, include_known=include_known, **layout)
         _show_with_problems(answers, form)
@@ -56,14 +57,58 @@ def predict(
 @click.command()
 @options.model
 @click.argument("triples", type=FILE_OR_INPUT)
+@click.option("--true-share", default=0.5, show_default=True, help="The share of the rows that you expect to be true.")
 @options.layout
 @options.output_format()
-def classify(load: Load, triples: Path, layout: Layout, form: str) -> None:
+def classify(load: Load, triples: Path, true_share: float, layout: Layout, form: str) -> None:
     """Say whether each row of a file is true, and how likely."""
     trained = load()
     if trained.report["thresholds_from"] == "training":
         notify("This model had no validation triples, so it will call too many new triples false.")
-    _show_with_problems(trained.classify(triples, **layout), form)
+    judged = trained.classify(triples, true_share, **layout)
+    if trained_on := int(judged["in_training"].sum()):
+        notify(f"The model trained on {trained_on:,} of these rows, which flatters them.")
+    _show_with_problems(judged, form)
+
+
+@click.command()
+@options.head
+@options.relation
+@options.tail
+@click.option("--heads", type=FILE_OR_INPUT, help="A file of the heads to choose from, one on each line.")
+@click.option("--tails", type=FILE_OR_INPUT, help="The same for the tails.")
+@click.option("-k", type=int, default=100, show_default=True, help="How many triples.")
+@options.model
+@options.progress
+@options.output_format()
+def discover(
+    load: Load,
+    head: str | None,
+    relation: str | None,
+    tail: str | None,
+    heads: Path | None,
+    tails: Path | None,
+    k: int,
+    progress: bool,
+    form: str,
+) -> None:
+    """List the likeliest missing triples of an entity, a relation or the whole graph."""
+    options.check_one_input(heads, tails)
+    trained = load()
+    among_heads, among_tails = _read_labels(heads, trained), _read_labels(tails, trained)
+    found = trained.discover(head, relation, tail, k, heads=among_heads, tails=among_tails, progress=progress)
+    output.show_answers(found, form)
+
+
+@click.command()
+@options.model
+@click.argument("entity")
+@click.option("--relation", help="Measure by this relation's metric, and not by the mean of all.")
+@click.option("-k", type=int, default=10, show_default=True, help="How many entities.")
+@options.output_format()
+def similar(load: Load, entity: str, relation: str | None, k: int, form: str) -> None:
+    """List an entity's nearest neighbours."""
+    output.show(load().similar(entity, k, relation=relation), form)
 
 
 def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | None = None) -> list[str] | None:
@@ -71,16 +116,17 @@ def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | No
 
     if path is None:
         return None
-    return read_labels(path, [*trained.labels.entities, *trained.labels.relations], encoding)
+    labels = trained.labels
+    return read_labels(path, [*labels.entities, *labels.relations, *labels.names.by_id.values()], encoding)
 
 
 def _show_with_problems(frame: "pd.DataFrame", form: str) -> None:
     problems = frame["problem"].dropna().unique()
-    output.show(frame.drop(columns="problem") if form == "table" else frame, form)
+    output.show_answers(frame.drop(columns="problem") if form == "table" else frame, form)
     for problem in problems:
         notify(problem)
     if len(problems):
         sys.exit(1)
 
 
-COMMANDS = [predict, classify]
+COMMANDS = [predict, classify, discover, similar]

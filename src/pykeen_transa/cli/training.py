@@ -8,7 +8,7 @@ import click
 import pykeen_transa
 
 from ..graph.layout import Layout
-from . import options, output
+from . import metrics, options, output
 from .messages import notify
 from .options import FILE, FILE_OR_INPUT, PATH
 
@@ -19,6 +19,8 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @click.option("--validation", type=FILE_OR_INPUT, help="Triples for early stopping, in place of held-out ones.")
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="Triples for the final metrics, in place of held-out ones.")
 @click.option("--negatives", type=FILE_OR_INPUT, help="False triples, to set the thresholds and to test them.")
+@click.option("--names", type=FILE_OR_INPUT, help="A table of ids and their readable names.")
+@click.option("--evidence/--no-evidence", default=True, help="Weigh paths and priors, or go by the distance alone.")
 @click.option("--hold-out/--no-hold-out", default=True, help="Set triples aside to evaluate on, or train on all.")
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
 @click.option("--epochs", type=int, help="The most epochs.")
@@ -32,12 +34,11 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @options.output_format()
 def fit(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
     """Train a model on a file of triples, or on standard input as -."""
-    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing", "negatives")))
-    report = pykeen_transa.fit(directory=directory, **arguments, **layout).report
+    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing", "negatives", "names")))
+    trained = pykeen_transa.fit(directory=directory, **arguments, **layout)
+    report = trained.report
     notify(f"Saved epoch {report['best_epoch']} of {report['epochs']} to {directory}.")
-    rows = [{"split": split, **report[split]} for split in ("validation", "test") if split in report]
-    if rows or form == "json":
-        output.show(rows, form)
+    metrics.show_report(report, trained.labels.relation_names, form)
 
 
 @click.command()

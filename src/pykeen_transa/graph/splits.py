@@ -96,11 +96,11 @@ class Splits:
         usable, lots = usable[order], lots[order]
         needs_some = len(self.testing) > 0 and len(self.false_testing) == 0
         tested = int((lots < 0.5).sum()) if needs_some else 0
-        for_thresholds = _at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
+        for_thresholds = at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
         return dataclasses.replace(
             self,
             false_validation=torch.cat([self.false_validation, for_thresholds]),
-            false_testing=torch.cat([self.false_testing, _at_most_as_many(usable[:tested], self.test_sample)]),
+            false_testing=torch.cat([self.false_testing, at_most_as_many(usable[:tested], self.test_sample)]),
         )
 
     def identity(self) -> dict[str, str]:
@@ -135,6 +135,6 @@ def _read_part(
     return true[~leaked], labels.encode(reading.false_rows)
 
 
-def _at_most_as_many(false: Tensor, true: Tensor) -> Tensor:
+def at_most_as_many(false: Tensor, true: Tensor) -> Tensor:
     """Keep false triples from outnumbering the true ones of their relations, as accuracy would then say little."""
     return false[: int(torch.isin(true[:, 1], false[:, 1]).sum())]

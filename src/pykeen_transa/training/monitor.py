@@ -20,6 +20,7 @@ from ..graph.labels import only_seen
 from ..graph.splits import Splits
 from ..plugin.model import TransA
 from ..plugin.queries import rank
+from ..progress import progress_bar
 from .checkpoint import BestEpoch, Checkpoint, cuda_random_state, restore_random_states
 from .interruptions import holding_back_ctrl_c
 from .pipeline import train
@@ -36,9 +37,11 @@ _WATCHED = 1000
 class Monitor(TrainingCallback):
     """Trains by a plan. A checkpoint can carry the run over to another process."""
 
-    def __init__(self, plan: Plan, splits: Splits, progress: tqdm, checkpoint_path: Path | None = None) -> None:
+    _bar: tqdm
+
+    def __init__(self, plan: Plan, splits: Splits, checkpoint_path: Path | None = None) -> None:
         super().__init__()
-        self.plan, self.splits, self.progress, self.checkpoint_path = plan, splits, progress, checkpoint_path
+        self.plan, self.splits, self.checkpoint_path = plan, splits, checkpoint_path
         self.identity = plan.identity(splits)
         self.validate = validator(splits) if plan.early_stopping else None
         self.epoch, self.stopped = 0, False
@@ -56,12 +59,14 @@ class Monitor(TrainingCallback):
         if differences := saved.differences(self.identity):
             raise ValueError(f"Cannot resume from {self.checkpoint_path}: {'; '.join(differences)}.")
         self.epoch, self.stopped, self.best, self._resumed = saved.epoch, saved.stopped, saved.best, saved
-        self.progress.update(self.epoch)
 
-    def train(self, device: str | None) -> None:
-        """Run the epochs that are left."""
+    def train(self, device: str | None, description: str, progress: bool) -> None:
+        """Run the epochs that are left, under a progress bar with this description."""
+        resuming = self._resumed is not None
         try:
-            train(self.splits, self.plan.options, device, callbacks=self, continue_training=self._resumed is not None)
+            with progress_bar(description, self.plan.epochs, "epoch", progress) as self._bar:
+                self._bar.update(self.epoch)
+                train(self.splits, self.plan.options, device, callbacks=self, continue_training=resuming)
         except NonFiniteLossError:
             raise RuntimeError(f"Training diverged in epoch {self.epoch + 1}. Lower the learning rate.") from None
 
@@ -91,7 +96,7 @@ class Monitor(TrainingCallback):
         with holding_back_ctrl_c(f"Finishing epoch {epoch}") as pressed:
             self._validate(epoch)
             self.epoch = epoch
-            self.progress.update()
+            self._bar.update()
             due = self.done or pressed.is_set() or time.monotonic() >= self._next_checkpoint
             if self.checkpoint_path is not None and due:
                 self._save(self.checkpoint_path)
@@ -104,7 +109,7 @@ class Monitor(TrainingCallback):
         if self.validate is None or (epochs - epoch) % every:
             return
         mrr = self.validate(cast(TransA, self.model))
-        self.progress.set_postfix_str(f"validation MRR by distance {mrr:.3f}", refresh=False)
+        self._bar.set_postfix_str(f"validation MRR by distance {mrr:.3f}", refresh=False)
         if mrr > self.best["mrr"]:
             weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
             self.best = BestEpoch(epoch=epoch, mrr=mrr, weights=weights)
@@ -143,6 +148,15 @@ class Monitor(TrainingCallback):
                 loop.lr_scheduler.step(self.epoch)
         restore_random_states(saved, self.model.device)
         loop._epoch = self.plan.epochs if self.done else self.epoch
+
+
+def train_to_the_end(
+    options: dict[str, Any], splits: Splits, device: str | None, description: str, progress: bool
+) -> TransA:
+    """Run all epochs, with no validation and no checkpoint."""
+    monitor = Monitor(Plan(options, early_stopping=False), splits)
+    monitor.train(device, description, progress)
+    return monitor.best_model()
 
 
 def validator(splits: Splits) -> Callable[[TransA], float] | None:

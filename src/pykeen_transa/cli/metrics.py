@@ -1,0 +1,116 @@
+"""Prints metrics: for people a screenful, each figure beside popularity's, and for programs all of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..answers.breakdown import Breakdown
+    from ..graph.names import Names
+
+#: The most relations that a table lists and that a sentence names, and the most characters of each.
+_LISTED, _NAMED, _LETTERS = 10, 5, 36
+_HEADINGS = {"mrr": "MRR", "hits_at_1": "Hits@1", "hits_at_10": "Hits@10", "mean_rank": "mean rank"}
+_LEGEND = "In brackets: a guess by popularity, that is by how often each entity stands in that place."
+
+
+def show_report(report: Mapping[str, Any], names: "Names", form: str) -> None:
+    """Print the figures that `fit` has measured."""
+    rows = [{"split": split, **report[split]} for split in ("validation", "test") if split in report]
+    if form == "table" and rows:
+        output.show(
+            [{"split": row["split"], "triples": row["triples"], **_beside_popularity(row)} for row in rows], form
+        )
+        output.say(_LEGEND)
+        for row in rows:
+            if row["unseen"]:
+                output.say(f"{row['unseen']:,} {row['split']} triples have a label that training lacks, and no rank.")
+        _say_behind(report["behind_popularity"], names, _NAMED)
+    elif rows or form == "json":
+        output.show(rows, form)
+
+
+def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: str) -> None:
+    """Print the metrics overall, per category and per relation."""
+    import pandas as pd
+
+    tables = {by or "overall": breakdown.table(by) for by in (None, "category", "relation")}
+    if form != "table":
+        joined = pd.concat(tables, names=["by"]).reset_index("by")
+        output.show(joined[["by", "category", "relation", *tables["overall"]]], form)
+        return
+
+    behind, relations = breakdown.behind_popularity(), tables["relation"]
+    relations = relations.assign(relation=relations["relation"].map(names.name))
+    if everything:
+        for table in (tables["overall"], tables["category"], relations):
+            _show_in_full(table)
+    else:
+        sides = tables["overall"].set_index("side").loc[["both", "head", "tail"]].set_axis(["all", "heads", "tails"])
+        categories, relations = _both_sides(tables["category"], "category"), _both_sides(relations, "relation")
+        largest = relations.nlargest(_LISTED, "queries")
+        rows = pd.concat([sides, categories, largest]).iterrows()
+        output.show(
+            [{"": _cut(name), "queries": row["queries"], **_beside_popularity(row)} for name, row in rows], form
+        )
+        _say_left_out(len(relations) - len(largest))
+    output.say(_LEGEND)
+    _say_behind(behind, names, len(behind) if everything else _NAMED)
+
+
+def show_verdicts(table: "pd.DataFrame", names: "Names", everything: bool, form: str) -> None:
+    """Print the metrics of classification, whose first row is about all relations."""
+    if form != "table":
+        output.show(table, form)
+        return
+    table = table.assign(relation=["all", *map(names.name, table["relation"][1:])])
+    if everything:
+        output.show(table, form)
+        return
+    largest = table.nlargest(1 + _LISTED, "triples")
+    output.show(largest.assign(relation=largest["relation"].map(_cut)), form)
+    _say_left_out(len(table) - len(largest))
+
+
+def _both_sides(table: "pd.DataFrame", by: str) -> "pd.DataFrame":
+    return table[table["side"] == "both"].set_index(by)
+
+
+def _show_in_full(table: "pd.DataFrame") -> None:
+    keys = [name for name in ("category", "relation", "side", "queries") if name in table]
+    rows = []
+    for row in table.to_dict("records"):
+        raw = {f"raw {_HEADINGS[name]}": row[f"raw_{name}"] for name in ("mrr", "hits_at_10", "mean_rank")}
+        rows.append({key: row[key] for key in keys} | _beside_popularity(row) | raw)
+    output.show(rows, "table")
+    output.say("")
+
+
+def _beside_popularity(row: Mapping[str, Any]) -> dict[str, str]:
+    cells = {}
+    for name, heading in _HEADINGS.items():
+        form = ".1f" if name == "mean_rank" else ".3f"
+        cells[heading] = f"{row[name]:{form}} ({row[f'popularity_{name}']:{form}})"
+    return cells
+
+
+def _say_behind(relations: Sequence[str], names: "Names", most: int) -> None:
+    if not relations:
+        output.say("No relation's MRR is behind popularity's.")
+        return
+    listed = ", ".join(_cut(names.name(relation)) for relation in relations[:most])
+    more = f", and {len(relations) - most:,} more, which evaluate --all names" if len(relations) > most else ""
+    output.say(f"The MRR does not beat popularity's for: {listed}{more}.")
+
+
+def _say_left_out(relations: int) -> None:
+    if relations:
+        output.say(f"{relations:,} smaller relations are left out; --all lists them.")
+
+
+def _cut(label: str) -> str:
+    """Shorten a label in its middle, as addresses and paths differ at their ends."""
+    return label if len(label) <= _LETTERS else f"{label[: _LETTERS // 3]}...{label[3 - 2 * _LETTERS // 3 :]}"
