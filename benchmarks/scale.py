@@ -15,15 +15,15 @@ from typing import Any
 
 import pandas as pd
 import psutil
-import torch
 from graphs import Graph, generate
 from pykeen.training.callbacks import TrainingCallback
 from tabulate import tabulate
 
-from pykeen_transa import Breakdown, Classifier, TrainedTransA, load
-from pykeen_transa.fitting import train
+from pykeen_transa import load
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.trained import calibrate_and_measure
 from pykeen_transa.training import settings
+from pykeen_transa.training.pipeline import train
 
 
 def write_graph(path: Path, entities: int) -> None:
@@ -51,12 +51,15 @@ def measure(path: Path) -> dict[str, tuple[float, float]]:
     options = settings.override(settings.choose(splits), 64, 1, 0)
     with step("set up and train an epoch"):
         model: Any = train(splits, options, "cpu").model
+    gc.collect()
+    with step("count, weigh and calibrate"):
+        trained = calibrate_and_measure(model, splits, {}, metrics=False)
     with step("rank 1,000 triples"):
-        Breakdown.of(model, splits.testing[:1000], splits.known, splits.labels)
+        trained.rank(splits.labels.decode(splits.testing[:1000]))
     with step("save"):
-        TrainedTransA(model, splits, Classifier(torch.zeros(1000), 1.0)).save(path.with_suffix(""))
+        trained.save(path.with_suffix(""))
     queries = splits.labels.decode(splits.testing[:100]).assign(tail="")
-    del model, splits
+    del model, splits, trained
     gc.collect()
     with step("load and predict for 100 queries"):
         load(path.with_suffix("")).predict_many(queries)
@@ -78,7 +81,9 @@ def many_epochs() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entities", type=int, default=10**6, help="with ten triples for each, and 1,000 relations")
-    entities = parser.parse_args().entities
+    parser.add_argument("--no-epochs", action="store_true", help="leave out the memory over many epochs")
+    options = parser.parse_args()
+    entities = options.entities
     results = []
     # A new process for each job, so that each has its own peak.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
@@ -91,7 +96,8 @@ def main() -> None:
             [name, small[name][0], seconds, seconds / small[name][0], peak] for name, (seconds, peak) in large.items()
         ]
         print(tabulate(rows, ["Step", "A tenth, s", "Whole, s", "Growth", "Peak so far, GB"], "github", floatfmt=".1f"))
-        pool.submit(many_epochs).result()
+        if not options.no_epochs:
+            pool.submit(many_epochs).result()
 
 
 if __name__ == "__main__":

@@ -435,7 +435,9 @@ def calibrate_and_measure(
         if metrics and is_seen(triples).any():
             breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
             report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
-    return TrainedTransA(model, splits, classifier, report, scorer.weighing)
+    trained = TrainedTransA(model, splits, classifier, report, scorer.weighing)
+    trained._training_scorer = scorer  # It has indexed the graph already.
+    return trained
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

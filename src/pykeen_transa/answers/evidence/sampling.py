@@ -17,7 +17,7 @@ from .evidence import Evidence, Weighed
 #: Draws among the candidates with signs, and the share of those that ignores the score.
 _TOUCHED, _EVEN = 40, 0.2
 #: Of the others, these of the best are taken, each for as many as lie between it and the next.
-_RANKS = torch.tensor([*range(8), *range(8, 16, 2), *range(16, 32, 4), *range(32, 64, 8), *range(64, 129, 16)])
+_RANKS = torch.tensor([*range(8), *range(8, 16, 2), *range(16, 32, 4), *range(32, 65, 8)])
 #: And this many are drawn from all the rest.
 _UNIFORM = 16
 #: The log of no weight. It is finite, so that gradients are.

@@ -19,7 +19,7 @@ DOUBT = 5
 #: Peers' weaker confidences are dropped: they would touch nearly every candidate, and say little.
 PEER_FLOOR = 0.04
 
-_STEPS, _CROWD, _PEERS = 4, 1000, 500
+_STEPS, _CROWD, _PEERS = 4, 1000, 300
 #: Longer paths count below this mean degree. In denser graphs they add time and no accuracy.
 _SPARSE_DEGREE = 12
 #: About the most votes of peers that an average query may collect.
