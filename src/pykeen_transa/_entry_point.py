@@ -39,10 +39,14 @@ def _once_bound(parent: Any, actions: dict[str, Callable[[], None]]) -> None:
 
 
 def _load(module: str) -> None:
+    _import(f"{__package__}.plugin.{module}")
+
+
+def _import(module: str) -> None:
     try:
-        import_module(f"{__package__}.plugin.{module}")
+        import_module(module)
     except Exception:  # Whatever went wrong, PyKEEN's other models must keep working.
-        logging.getLogger(__name__).warning("TransA's %s could not be added to PyKEEN", module, exc_info=True)
+        logging.getLogger(__name__).warning("A part of TransA could not be added to PyKEEN: %s", module, exc_info=True)
 
 
 def _load_model() -> None:
@@ -64,6 +68,8 @@ _once_bound(
         "sampling": partial(_load, "sampler"),
         "evaluation": partial(_load, "evaluator"),
         "training": _load_training,
+        # It takes 40 ms. Most programs never import it, and we would go on watching `pykeen` for ever.
+        "pipeline": partial(_import, "pykeen.hpo"),
         "hpo": partial(_load, "patches.hpo_ranges"),
     },
 )
