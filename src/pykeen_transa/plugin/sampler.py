@@ -6,6 +6,8 @@ import torch
 from pykeen.sampling import NegativeSampler, negative_sampler_resolver
 from torch import Tensor
 
+from ..core.inverses import both_directions, row_of
+
 
 class MixedNegativeSampler(NegativeSampler):
     """Mixes uniform negatives, typed ones and self-loops; ``negative_sampler="mixed"``.
@@ -33,9 +35,9 @@ class MixedNegativeSampler(NegativeSampler):
             if not 0 <= share <= 1:
                 raise ValueError(f"{name} must be a share from 0 to 1, but got {share!r}")
         self.typed, self.loops = typed, loops
-        # Pool 2r holds relation r's distinct tails, and pool 2r + 1 its distinct heads.
-        pools = 2 * mapped_triples[:, 1:2] + torch.tensor([1, 0])
-        codes = (pools * self.num_entities + mapped_triples[:, ::2]).unique()
+        # A relation's pool holds its distinct tails, and its inverse's pool its distinct heads.
+        _, pools, entities = both_directions(mapped_triples).unbind(dim=1)
+        codes = (pools * self.num_entities + entities).unique()
         self.members = codes % self.num_entities
         self.sizes = (codes // self.num_entities).bincount(minlength=2 * self.num_relations)
         self.starts = self.sizes.cumsum(0) - self.sizes
@@ -51,7 +53,7 @@ class MixedNegativeSampler(NegativeSampler):
         old = torch.where(at_head, heads, tails)
         new = uniform = (old + torch.randint(1, max(2, self.num_entities), shape)) % self.num_entities
         if self.typed:
-            pools = 2 * relations + at_head
+            pools = torch.where(at_head, row_of(relations, inverse=True), row_of(relations))
             members = self.members[self.starts[pools] + torch.randint(2**62, shape) % self.sizes[pools]]
             new = torch.where((torch.rand(shape) < self.typed) & (members != old), members, uniform)
         if self.loops:
