@@ -34,15 +34,19 @@ def test_no_kernel_runs_where_numba_is_switched_off(monkeypatch):
     assert_adapted(train({"sparse": True}, **options).model)
 
 
-def test_an_edit_to_any_kernel_source_ends_the_cache(tmp_path, monkeypatch):
+@pytest.mark.parametrize("edited", ["own", "shared"])
+def test_an_edit_to_any_kernel_source_ends_the_cache(tmp_path, monkeypatch, edited):
+    for folder in ("own", "shared"):
+        (tmp_path / folder).mkdir()
+        monkeypatch.syspath_prepend(tmp_path / folder)
     imports = "from pykeen_transa.ops.backends.numba.simd import inline, kernel\n"
-    (tmp_path / "cached_user.py").write_text(f"{imports}from cached_part import part\nanswer = kernel(lambda: part())")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(simd, "_SOURCES", tmp_path)
+    user = f"{imports}from cached_part import part\nanswer = kernel(lambda: part())"
+    (tmp_path / "own" / "cached_user.py").write_text(user)
+    monkeypatch.setattr(simd, "_SOURCES", tmp_path / "shared")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     outcomes = []
     for value in (1, 1, 2):
-        (tmp_path / "cached_part.py").write_text(f"{imports}part = inline(lambda: {value})")
+        (tmp_path / edited / "cached_part.py").write_text(f"{imports}part = inline(lambda: {value})")
         simd._digest_of_sources.cache_clear()
         importlib.invalidate_caches()
         answer = importlib.import_module("cached_user").answer

@@ -5,6 +5,7 @@ maps each one to what the CPU has: one AVX-512 register, two of AVX2 or four of 
 """
 
 import hashlib
+import inspect
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +21,7 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 16
 #: Rows of `block_product`: 6 x 16 sums fill 12 of AVX2's 16 registers.
 ROWS = 6
-#: The folder of all that a kernel can be built from.
+#: A kernel is built from this folder and its own.
 _SOURCES = Path(__file__).parent
 
 Pointer: TypeAlias = Any
@@ -49,7 +50,8 @@ _pointer = types.CPointer(types.float32)
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk if there is a place to write."""
     # Numba notices edits only to the function's own file. But it names the cache after the function.
-    function.__qualname__ += f"_{_digest_of_sources(_SOURCES)}"
+    for folder in (_SOURCES, Path(inspect.getfile(function)).parent):
+        function.__qualname__ += f"_{_digest_of_sources(folder)}"
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:
