@@ -46,8 +46,17 @@ def test_given_parts_are_kept_but_for_leaks(caplog):
     assert "Left out 1 validation triples" in caplog.text
 
 
-@pytest.mark.parametrize(("mrrs", "epochs", "best"), [([0.1, 0.5, 0.2, 0.3], 4, 2), ([0.5] + [0.1] * 9, 5, 1)])
-def test_the_best_epoch_is_kept(monkeypatch, mrrs, epochs, best):
+@pytest.mark.parametrize(
+    ("mrrs", "scheduled", "epochs", "best"),
+    [
+        ([0.1, 0.5, 0.2, 0.3], True, 4, 2),
+        ([0.5, 0.1, 0.1, 0.1, 0.1, 0.49], True, 6, 6),
+        ([0.5, 0.1, 0.1, 0.1, 0.1, 0.49], False, 4, 1),
+    ],
+)
+def test_the_best_epoch_is_kept(monkeypatch, mrrs, scheduled, epochs, best):
+    if not scheduled:
+        monkeypatch.setattr(fit_settings, "SPARSE_FROM", 1)
     seen = []
 
     def validate(model):

@@ -30,6 +30,8 @@ from .plan import Plan
 _CHECKPOINT_SHARE = 0.03
 #: The validation triples are ranked about this many times, and training stops after this many without a gain.
 _CHECKS, _PATIENCE = 10, 3
+#: The last epoch is kept unless its MRR is this share below the best, as a sample's MRR is about that uncertain.
+_NOISE = 0.05
 #: The most validation triples that are ranked each time.
 _WATCHED = 1000
 
@@ -110,11 +112,13 @@ class Monitor(TrainingCallback):
             return
         mrr = self.validate(cast(TransA, self.model))
         self._bar.set_postfix_str(f"validation MRR by distance {mrr:.3f}", refresh=False)
-        if mrr > self.best["mrr"]:
+        slack = _NOISE if epoch == epochs else 0
+        if mrr > (1 - slack) * self.best["mrr"]:
             weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
             self.best = BestEpoch(epoch=epoch, mrr=mrr, weights=weights)
-        # While the learning rate is still high, a plateau says little.
-        self.stopped = epoch - self.best["epoch"] >= _PATIENCE * every and 2 * epoch >= epochs
+        # Under a schedule the MRR sags while the learning rate is high, and gains most at the very end.
+        may_stop = self.training_loop.lr_scheduler is None and 2 * epoch >= epochs
+        self.stopped = may_stop and epoch - self.best["epoch"] >= _PATIENCE * every
         self.training_loop._should_stop = self.stopped
 
     def _save(self, path: Path) -> None:
