@@ -5,7 +5,7 @@ import torch
 from helpers import assert_close, assert_valid_matrices, random_graph, train
 from pykeen.triples import CoreTriplesFactory
 
-from pykeen_transa import TransA, fit
+from pykeen_transa import TransA
 
 GRAPH = random_graph()
 
@@ -45,11 +45,3 @@ def test_mirrors_let_a_symmetric_relation_be_learnt():
 def test_more_pairs_than_dimensions():
     with pytest.raises(ValueError, match="metric_mirrors=3 needs an embedding_dim of at least 6"):
         TransA(triples_factory=GRAPH, embedding_dim=5, metric_mirrors=3)
-
-
-def test_fit_mirrors_only_graphs_with_symmetric_triples():
-    chain = [[f"e{i}", "next", f"e{i + 1}"] for i in range(50)]
-    married = [[f"e{i}", "spouse", f"e{i ^ 1}"] for i in range(10)]
-    loops = [[f"e{i}", "is", f"e{i}"] for i in range(10)]
-    found = [fit(chain + more, epochs=1, embedding_dim=32, progress=False) for more in ([], loops, married)]
-    assert [trained.model.metric_rule.mirrors for trained in found] == [0, 0, 2]

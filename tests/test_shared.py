@@ -174,3 +174,13 @@ def test_recommended_options_are_fits_and_run_in_the_pipeline():
     fits = settings.choose(Splits.make(dataset.training, hold_out=False))
     assert options | {"dataset_kwargs": fits["dataset_kwargs"]} == fits | {"evaluator": "TransA"}
     assert pipeline(dataset=dataset, use_tqdm=False, **settings.override(options, 16, 8, 0)).get_metric("mrr") > 0.6
+
+
+@pytest.mark.parametrize(
+    ("triples", "entities", "form", "neighbours"),
+    [(900, 20, "full", 0), (900, 900, "diagonal", 4), (9000, 900, "diagonal", 0)],
+)
+def test_the_settings_follow_the_graph(triples, entities, form, neighbours):
+    options = recommended_options(random_graph(triples, entities))
+    assert options["model_kwargs"]["metric_form"] == form
+    assert options["training_loop_kwargs"].get("neighbours", 0) == neighbours
