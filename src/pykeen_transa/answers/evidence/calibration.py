@@ -39,7 +39,7 @@ def calibrate(
     true_scores, true_relations = scores[is_covered].double(), relation_of(queries[is_covered, 1])
 
     parts = []
-    for sample in sampler.sample(drawn):
+    for sample in sampler.sample(drawn, weights):
         relations = relation_of(drawn[sample.numbers, 1])
         is_open = sample.log_weights[:, 1:] > NOTHING
         counts = sample.log_weights[:, 1:].exp() * anchor_weights[sample.numbers, None]

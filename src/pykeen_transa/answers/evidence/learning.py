@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from ...core.inverses import both_directions, opposite, relation_of
 from ...graph.index import GraphIndex
@@ -12,7 +13,7 @@ from ...plugin.model import TransA
 from ..negatives import sample
 from .calibration import calibrate
 from .evidence import Evidence, Weighing
-from .features import FEATURES, MODEL, Standard, leading_rows
+from .features import FEATURES, MODEL, SOURCE, Standard, leading_rows
 from .rules import Rules
 from .sampling import Sample, Sampler
 from .signs import Reach
@@ -20,10 +21,14 @@ from .weights import HIDDEN, Weights
 
 #: The most triples that the weights are fitted on, and the most that their number times the entities' may be.
 _TRIPLES, _SCORES = 15_000, 500_000_000
+#: From this many triples on, one in so many is fitted on first.
+_PILOT_FROM, _PILOT = 1000, 6
 #: Adam's batch and first rate; its passes over the queries, and the fewest and most steps.
 _BATCH, _RATE, _PASSES, _STEPS = 256, 0.03, 8, (40, 600)
-#: What a squared change costs, in units of one query's loss: of a relation's own weight, and of a shared one.
-_OWN_PENALTY, _SHARED_PENALTY = 3.0, 1.0
+#: What a squared change costs, in units of one query's loss: of a shared weight, and of a relation's own.
+_SHARED_PENALTY, _OWN_PENALTY = 2.0, 6.0
+#: Relations differ most in how much popularity tells, and then in how much the distance does.
+_PROFILE_PENALTY, _MODEL_PENALTY = 1.0, 3.0
 
 
 @torch.no_grad()
@@ -34,12 +39,16 @@ def learn(model: TransA, graph: GraphIndex, training: Tensor, validation: Tensor
     known = torch.cat([training, validation])
     chosen = sample(validation, min(_TRIPLES, max(100, _SCORES // graph.entity_count)))
 
-    queries = both_directions(chosen)
     sampler = Sampler(Evidence(model, graph, weighing), known, irreflexive)
-    examples = Sample(*(torch.cat(parts) for parts in zip(*sampler.sample(queries), strict=True)))
-    queries = queries[examples.numbers]
-    relations = relation_of(queries[:, 1])
-    weights = _fit(weighing.weights, _traits(graph, weighing.weights.leading_rows), examples, relations)
+    start = weights = weighing.weights
+    traits = _traits(graph, start.leading_rows)
+    # A sample misses what its weights think unlikely. So a few triples first find better weights to draw it by.
+    for triples in (chosen[: len(chosen) // _PILOT], chosen) if len(chosen) >= _PILOT_FROM else (chosen,):
+        queries = both_directions(triples)
+        examples = Sample(*(torch.cat(parts) for parts in zip(*sampler.sample(queries, weights), strict=True)))
+        queries = queries[examples.numbers]
+        relations = relation_of(queries[:, 1])
+        weights = _fit(start, traits, examples, relations)
 
     scores = weights.weigh(examples.features[:, :1], relations)[:, 0]
     evidence = Evidence(model, graph, replace(weighing, weights=weights))
@@ -70,20 +79,23 @@ def _fit(start: Weights, traits: Tensor, examples: Sample, relations: Tensor) ->
     changes = [start.linear.new_zeros(shape, requires_grad=True) for shape in shapes]
     shared, by_traits, hidden, output, own = changes
 
+    penalties = start.linear.new_full((width,), _OWN_PENALTY)
+    penalties[SOURCE.start : MODEL], penalties[MODEL] = _PROFILE_PENALTY, _MODEL_PENALTY
+
     def weights() -> Weights:
         linear, biases = (shared + traits @ by_traits + own).split([FEATURES, HIDDEN], dim=1)
+        linear = start.linear + linear
         # A longer distance never makes a triple likelier. That bounds the scores, and lets `discover` skip queries.
-        scales = start.linear[:, MODEL:] * linear[:, MODEL:].exp()
-        linear = torch.cat([start.linear[:, :MODEL] + linear[:, :MODEL], scales], dim=1)
+        linear = torch.cat([linear[:, :MODEL], softplus(linear[:, MODEL:], beta=8)], dim=1)
         return replace(start, linear=linear, biases=biases, hidden=start.hidden + hidden, output=output)
 
     steps = int(np.clip(_PASSES * count / _BATCH, *_STEPS))
     optimizer = torch.optim.Adam(changes, _RATE, fused=True)
     generator = torch.Generator().manual_seed(0)
     for step in range(steps):
-        batch = torch.randperm(count, generator=generator)[:_BATCH]
+        batch = torch.randint(count, (_BATCH,), generator=generator)
         scores = weights().weigh(examples.features[batch], relations[batch]) + examples.log_weights[batch]
-        penalty = _OWN_PENALTY * own.square().sum() + _SHARED_PENALTY * sum(x.square().sum() for x in changes[:-1])
+        penalty = (penalties * own.square()).sum() + _SHARED_PENALTY * sum(x.square().sum() for x in changes[:-1])
         optimizer.zero_grad()
         ((scores.logsumexp(dim=1) - scores[:, 0]).mean() + penalty / count).backward()
         optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)

@@ -34,12 +34,12 @@ class Profiles:
 
     def of(self, rows: Tensor, entities: Tensor) -> Tensor:
         """Return the (n, PROFILE) profiles of entities, each for its own row."""
-        from . import kernels
-
-        pairs = rows.contiguous().numpy(), entities.contiguous().numpy()
-        found = kernels.look_up(self._graph, self._affinities, self._places, *pairs)
-        counts, degrees, fits = torch.from_numpy(found).T.contiguous()
+        counts, degrees, fits = self._look_up(rows, entities)
         return torch.stack([*_presence(counts), _size(degrees), fits], dim=1)
+
+    def counts(self, rows: Tensor, entities: Tensor) -> Tensor:
+        """Return how many edges of its own row each entity has."""
+        return self._look_up(rows, entities)[0]
 
     def weighed(self, rows: Tensor, weights: Tensor) -> Tensor:
         """Return the (rows, entities) products of all profiles with each row's weights, without listing them."""
@@ -56,6 +56,12 @@ class Profiles:
             sources, counts = graph.sources_of(row)
             product[sources] += own[:2] @ torch.stack(_presence(torch.from_numpy(counts).float()))
         return products
+
+    def _look_up(self, rows: Tensor, entities: Tensor) -> Tensor:
+        from . import kernels
+
+        pairs = rows.contiguous().numpy(), entities.contiguous().numpy()
+        return torch.from_numpy(kernels.look_up(self._graph, self._affinities, self._places, *pairs)).T.contiguous()
 
 
 def _presence(counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,19 +7,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...core.inverses import undirected
+from ...core.inverses import opposite, undirected
 from ...core.known import KnownAnswers
 from ...core.terms import Terms
 from ...plugin.queries import QueryEngine
 from ..scoring import ask_by_rows, is_forbidden
 from .evidence import Evidence, Weighed
+from .weights import Weights
 
 #: Draws among the candidates with signs, and the share of those that ignores the score.
 _TOUCHED, _EVEN = 40, 0.2
 #: Of the others, these of the best are taken, each for as many as lie between it and the next.
 _RANKS = torch.tensor([*range(8), *range(8, 16, 2), *range(16, 32, 4), *range(32, 65, 8)])
-#: And this many are drawn from all the rest.
-_UNIFORM = 16
+#: From all the rest, this many are drawn evenly, and as many by their popularity.
+_REST = 12
 #: The log of no weight. It is finite, so that gradients are.
 NOTHING = -1e4
 
@@ -36,7 +37,7 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    """Draws the candidates that matter most under the evidence's present weights."""
+    """Draws the candidates that matter most under some weights."""
 
     def __init__(self, evidence: Evidence, known: Tensor, irreflexive: Tensor) -> None:
         self._evidence, self._irreflexive = evidence, irreflexive
@@ -44,10 +45,14 @@ class Sampler:
         self._engine = QueryEngine(evidence.model, known, irreflexive, both_directions=True)
         self._known = KnownAnswers(known, 2, self._entities, len(irreflexive))
         self._generator = torch.Generator().manual_seed(0)
+        graph = evidence.graph
+        self._row_sizes = torch.from_numpy(graph.row_sizes())
+        self._edges_by_row = torch.from_numpy(graph.group_sizes()[graph.row_groups].cumsum())
 
-    def sample(self, queries: Tensor) -> Iterator[Sample]:
+    def sample(self, queries: Tensor, weights: Weights) -> Iterator[Sample]:
         """Yield each of the (n, 3) queries (anchor, row, its own candidate) in one sample."""
-        for weighed in self._evidence.batches(queries[:, 0], queries[:, 1]):
+        evidence = replace(self._evidence, weighing=replace(self._evidence.weighing, weights=weights))
+        for weighed in evidence.batches(queries[:, 0], queries[:, 1]):
             batch = weighed.batch
             terms = weighed.terms()[0]
             others, log_weights = (
@@ -89,15 +94,27 @@ class Sampler:
 
         steps = _RANKS.diff()
         ranks = _RANKS[:-1] + (torch.rand(count, len(steps), generator=self._generator) * steps).long()
-        uniform = torch.randint(self._entities, (count, _UNIFORM), generator=self._generator)
-        uniform[(uniform[:, :, None] == best[:, None]).any(dim=2)] = -1
-        candidates = torch.cat([best.gather(1, ranks), uniform], dim=1)
-        weights = torch.cat([steps, torch.full((_UNIFORM,), self._entities / _UNIFORM)])
+        rest, rest_weights = self._rest(weighed)
+        rest[(rest[:, :, None] == best[:, None]).any(dim=2)] = -1
+        candidates = torch.cat([best.gather(1, ranks), rest], dim=1)
+        weights = torch.cat([steps.expand(count, -1), rest_weights], dim=1)
 
-        places, flat = torch.arange(count).repeat_interleave(len(weights)), candidates.flatten().clamp_min(0)
+        places, flat = torch.arange(count).repeat_interleave(weights.shape[1]), candidates.flatten().clamp_min(0)
         is_out = self._is_left_out(weighed, places, flat) | batch.signs_of(places, flat).any(dim=1)
         is_open = (candidates >= 0) & ~is_out.view_as(candidates)
         return flat.view_as(candidates), weights.log().where(is_open, NOTHING)
+
+    def _rest(self, weighed: Weighed) -> tuple[Tensor, Tensor]:
+        """Draw among all entities, and return how many each stands for."""
+        graph, rows = self._evidence.graph, opposite(weighed.batch.rows)[:, None]
+        shape, sizes = (len(rows), _REST), self._row_sizes[rows].clamp_min(1)
+        even = torch.randint(self._entities, shape, generator=self._generator)
+        edges = (self._row_sizes.cumsum(0) - self._row_sizes)[rows]
+        edges = edges + torch.randint(2**62, shape, generator=self._generator) % sizes
+        groups = torch.searchsorted(self._edges_by_row, edges, right=True).clamp_max(len(graph.row_groups) - 1)
+        drawn = torch.cat([even, torch.from_numpy(graph.group_sources[graph.row_groups[groups.numpy()]])], dim=1)
+        counts = weighed.describe.profiles.counts(rows.expand_as(drawn).flatten(), drawn.flatten()).view_as(drawn)
+        return drawn, 1 / (_REST / self._entities + _REST * counts / sizes)
 
     def _is_left_out(self, weighed: Weighed, places: Tensor, candidates: Tensor) -> Tensor:
         batch = weighed.batch
