@@ -66,6 +66,7 @@ def test_discover_skips_hopeless_queries_and_no_others(monkeypatch):
     monkeypatch.setattr(
         discovery.Posed, "best", lambda self, *rest: searched.append(len(self.numbers)) or best(self, *rest)
     )
+    monkeypatch.setattr(discovery, "_SHARING", 16)
     found = trained.discover(k=2)
     assert found[COLUMNS].to_numpy().tolist() == expected[COLUMNS].to_numpy().tolist()
     assert found["head"].tolist() == ["p0.0", "c1.0"]

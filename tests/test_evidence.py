@@ -1,5 +1,6 @@
 """What is counted, against plain definitions; and what the weighed evidence does for the answers."""
 
+import copy
 import dataclasses
 import functools
 import io
@@ -12,6 +13,7 @@ import pytest
 import torch
 from helpers import random_model, random_triples
 from pykeen.triples import CoreTriplesFactory
+from simulated_device import DEVICE, simulated_device
 
 from pykeen_transa import load
 from pykeen_transa.answers.evidence import gathering, rules, signs
@@ -274,3 +276,14 @@ def test_the_folder_keeps_evidence_and_names(tmp_path):
     answers = load(tmp_path).predict("$bart", "lives in")
     assert answers.equals(families().predict("c1.0", "lives"))
     assert answers.loc[0, ["head_name", "relation_name", "tail_name"]].tolist() == ["$Bart", "lives in", "Springfield"]
+
+
+def test_answers_from_a_model_on_another_device():
+    trained = families()
+    expected = trained.predict("c1.0", "lives"), trained.discover(k=3), trained.similar("c1.0")
+    with simulated_device():
+        moved = calibrate_and_measure(copy.deepcopy(trained.model).to(DEVICE), trained.splits, {})
+        found = moved.predict("c1.0", "lives"), moved.discover(k=3), moved.similar("c1.0")
+        assert len(moved.evidence("c1.0", "lives", "town1")) > 1
+    for ours, theirs in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs, atol=1e-2)

@@ -29,7 +29,7 @@ from .answers.scorer import Scorer
 from .answers.scoring import directions
 from .answers.tested import Tested
 from .core.devices import resolve_device
-from .graph.labels import COLUMNS, Labels, is_among, is_seen, is_unknown
+from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
 from .graph.layout import Layout
 from .graph.names import Names
 from .graph.reader import Triples, read
@@ -122,12 +122,13 @@ class TrainedTransA:
         parts = head, relation, tail
         if parts.count(None) != 1:
             raise ValueError("Give exactly two of head, relation and tail.")
-        query = ["" if part is None else str(part) for part in parts]
-        for column, part, label in zip(COLUMNS, parts, query, strict=True):
-            if part is not None:
-                self.labels.find(column, label)
-        answers = self._answer(pd.DataFrame([query], columns=COLUMNS), k, candidates, include_known)
-        return answers.drop(columns=["query", "problem"])
+        query = [
+            UNKNOWN if part is None else self.labels.find(column, str(part))
+            for column, part in zip(COLUMNS, parts, strict=True)
+        ]
+        target, engine = COLUMNS[parts.index(None)], self._engine_for(include_known)
+        _, triples, scores = prediction.complete(self._presenter, engine, torch.tensor([query]), target, k, candidates)
+        return self._presenter.table(triples, scores)
 
     def predict_many(
         self,
@@ -144,7 +145,7 @@ class TrainedTransA:
         ``layout`` takes :func:`read_triples`' reading options, such as ``columns``.
         """
         rows = self._read_questions(queries, layout, with_gaps=True).rows
-        return self._answer(rows, k, candidates, include_known)
+        return prediction.answer(self._presenter, self._engine_for(include_known), rows, k, candidates)
 
     def discover(
         self,
@@ -337,9 +338,8 @@ class TrainedTransA:
         rules = Rules.count(graph, Reach.suiting(graph)) if self.weighing is None else self.weighing.rules
         return Reasons(self.scorer, rules, self.labels)
 
-    def _answer(self, rows: pd.DataFrame, k: int, candidates: Iterable[str] | None, known_too: bool) -> pd.DataFrame:
-        engine = self.scorer.engine(None) if known_too else self._engine
-        return prediction.answer(self._presenter, engine, rows, k, candidates)
+    def _engine_for(self, include_known: bool) -> QueryEngine:
+        return self.scorer.engine(None) if include_known else self._engine
 
     def _ids(self, *parts: str | None) -> list[int]:
         return [self.labels.find(column, str(part)) for column, part in zip(COLUMNS, parts, strict=True)]

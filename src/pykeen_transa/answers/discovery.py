@@ -17,6 +17,8 @@ from .scorer import Posed
 _FIRST_ANSWERS, _GROWTH = 8, 8
 #: Queries listed at a time, and answers held at a time.
 _QUERIES, _ANSWERS = 2**18, 2**22
+#: Queries that share a list of hopeful candidates.
+_SHARING = 512
 #: Room for the rounding of a bound, in log-odds.
 _SLACK = 1e-3
 #: Progress shows after this many seconds.
@@ -51,7 +53,8 @@ def discover(
     with progress_bar("Discovering", len(rows) * len(anchors), "query", progress, _QUIET) as bar:
         for queries in _queries(presenter, rows, anchors) if most else ():
             for posed in presenter.scorer.pose(queries):
-                _search(leaders, engine, posed, candidates, most)
+                for part, hopeful in _within_reach(leaders, posed, candidates):
+                    _search(leaders, engine, part, hopeful, most)
                 bar.update(len(posed.numbers))
     return leaders.triples, leaders.scores
 
@@ -70,9 +73,25 @@ def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Te
                 pending, count = [], 0
 
 
+def _within_reach(
+    leaders: "_Leaders", posed: Posed, candidates: Tensor | None
+) -> Iterator[tuple[Posed, Tensor | None]]:
+    """Yield the queries that could have an answer for the list, in parts, with the candidates that could be one."""
+    order = posed.constants.argsort(descending=True)
+    for chosen in order[posed.queries[order, 1].argsort(stable=True)].split(_SHARING):
+        part = posed.only(chosen)
+        if (reach := part.within_reach(leaders.bar - _SLACK)) is None:
+            yield part, candidates
+            continue
+        queries, entities = reach
+        hopeful = entities.nonzero()[:, 0] if candidates is None else candidates[entities[candidates]]
+        if len(hopeful):
+            yield part.only(queries.nonzero()[:, 0]), hopeful
+
+
 def _search(leaders: "_Leaders", engine: QueryEngine, posed: Posed, candidates: Tensor | None, most: int) -> None:
     """Offer the leaders every answer of these queries that could be among them."""
-    bounds, count = posed.ceilings + _SLACK, min(_FIRST_ANSWERS, most)
+    bounds, count = torch.full_like(posed.constants, torch.inf), min(_FIRST_ANSWERS, most)
     while len(hopeful := leaders.admit(relation_of(posed.queries[:, 1]), bounds).nonzero()[:, 0]):
         posed, lasts = posed.only(hopeful), []
         for part in torch.arange(len(hopeful)).split(max(1, _ANSWERS // count)):
@@ -92,12 +111,13 @@ class _Leaders:
     def __init__(self, presenter: Presenter, k: int) -> None:
         self._presenter, self._k = presenter, k
         self._symmetric = symmetric_relations(presenter.scorer.triples, len(presenter.labels.relations))
-        self._bar = -torch.inf
+        #: The log-odds to pass.
+        self.bar = -torch.inf
         self.triples, self.scores = torch.empty(0, 3, dtype=torch.long), torch.empty(0)
 
     def admit(self, relations: Tensor, scores: Tensor) -> Tensor:
         """Say which scores would make the list."""
-        return self._presenter.log_odds(relations, scores) > self._bar
+        return self._presenter.log_odds(relations, scores) > self.bar
 
     def offer(self, triples: Tensor, scores: Tensor) -> None:
         """Take in those that make the list. A triple may be offered again."""
@@ -112,7 +132,7 @@ class _Leaders:
         order = order[torch.from_numpy(~pd.DataFrame(facts.numpy()).duplicated().to_numpy())][: self._k]
         self.triples, self.scores = triples[order], scores[order]
         if len(order) == self._k:
-            self._bar = float(log_odds[order[-1]])
+            self.bar = float(log_odds[order[-1]])
 
 
 def symmetric_relations(triples: Tensor, relations: int) -> Tensor:

@@ -34,12 +34,8 @@ def answer(
     parts = [(torch.arange(0), ids[:0], torch.empty(0))]
     for column, target in enumerate(COLUMNS):
         if len(numbers := torch.from_numpy(np.flatnonzero(blank[:, column] & ~bad))):
-            allowed = None if candidates is None else find_all(labels, target, candidates)
-            best, scores = _best(presenter.scorer, engine, ids[numbers], target, k, allowed)
-            numbers = numbers[:, None].expand_as(best)[best >= 0]
-            triples = ids[numbers]
-            triples[:, column] = best[best >= 0]
-            parts.append((numbers, triples, scores[best >= 0]))
+            places, triples, scores = complete(presenter, engine, ids[numbers], target, k, candidates)
+            parts.append((numbers[places], triples, scores))
     numbers, triples, scores = (torch.cat(part) for part in zip(*parts, strict=True))
 
     answers = presenter.table(triples, scores).assign(problem=None)
@@ -48,6 +44,19 @@ def answer(
         unanswered = queries[bad].astype(object).assign(query=np.flatnonzero(bad) + 1, problem=problems[bad])
         answers = pd.concat([answers, unanswered])
     return answers.sort_values("query", kind="stable", ignore_index=True)
+
+
+def complete(
+    presenter: Presenter, engine: QueryEngine, queries: Tensor, target: str, k: int, candidates: Iterable[str] | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Fill in the `target` column of (n, 3) queries. Return each answer's query, triple and score, the best first."""
+    check_k(k)
+    allowed = None if candidates is None else find_all(presenter.labels, target, as_list(candidates))
+    ids, scores = _best(presenter.scorer, engine, queries, target, k, allowed)
+    places = (ids >= 0).nonzero()[:, 0]
+    triples = queries[places]
+    triples[:, COLUMNS.index(target)] = ids[ids >= 0]
+    return places, triples, scores[ids >= 0]
 
 
 def check_k(k: int) -> None:

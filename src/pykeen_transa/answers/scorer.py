@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.inverses import row_of
 from ..core.irreflexive import irreflexive_relations
-from ..core.terms import Terms
+from ..core.terms import Bonus, Terms
 from ..graph.index import GraphIndex
 from ..graph.labels import is_seen
 from ..plugin.model import TransA
@@ -29,14 +29,37 @@ class Posed(NamedTuple):
     numbers: Tensor
     queries: Tensor
     terms: Terms | None
-    #: What each query's scores lack when they come from the engine, and a bound on them once they have it.
+    #: What each query's scores lack when they come from the engine.
     constants: Tensor
-    ceilings: Tensor
+    #: The whole score of each candidate with a bonus, in the order of the bonus's ids.
+    touched_scores: Tensor | None = None
 
     def only(self, chosen: Tensor) -> "Posed":
-        """Keep the queries at these positions."""
-        terms = None if self.terms is None else self.terms[chosen]
-        return Posed(self.numbers[chosen], self.queries[chosen], terms, self.constants[chosen], self.ceilings[chosen])
+        """Keep the queries at these positions, and no bonus but theirs, as the engine would check it all."""
+        terms, touched_scores = self.terms, self.touched_scores
+        if terms is not None and terms.bonus is not None and touched_scores is not None:
+            bonus = terms.bonus[chosen]
+            entries, stops = bonus.entries()[1], bonus.lengths.cumsum(0)
+            bonus = Bonus(stops - bonus.lengths, stops, bonus.ids[entries], bonus.values[entries])
+            terms, touched_scores = replace(terms[chosen], bonus=bonus), touched_scores[entries]
+        return Posed(self.numbers[chosen], self.queries[chosen], terms, self.constants[chosen], touched_scores)
+
+    def within_reach(self, bar: float) -> tuple[Tensor, Tensor] | None:
+        """Say which queries, and which entities as their answers, could score above the bar. Only terms can tell."""
+        if self.terms is None or (bonus := self.terms.bonus) is None or self.touched_scores is None:
+            return None
+        # Without a bonus a score is at most the constant plus the prior, as no distance is below zero.
+        rows, places = self.terms.prior_rows.unique(return_inverse=True)
+        prior = self.terms.prior[rows]
+        highest = prior.new_full((len(rows),), -torch.inf).scatter_reduce(0, places, self.constants, "amax")
+        queries = self.constants + prior.amax(dim=1)[places] > bar
+        entities = (prior + highest[:, None] > bar).any(dim=0)
+
+        owners, entries = bonus.entries()
+        passes = self.touched_scores[entries] > bar
+        queries[owners[passes]] = True
+        entities[bonus.ids[entries[passes]]] = True
+        return queries, entities
 
     def ask(self, engine: QueryEngine, candidates: Tensor | None = None) -> Iterator[tuple[Tensor, Queries]]:
         """Yield the positions and the engine's queries of each target."""
@@ -115,11 +138,9 @@ class Scorer:
         """Yield each of the (n, 3) queries (anchor, row, answer) once. Only ranks need the answer."""
         if self.weighing is None:
             for numbers in queries[:, 1].argsort(stable=True).split(_BATCH):
-                yield Posed(numbers, queries[numbers], None, *torch.zeros(2, len(numbers)))
+                yield Posed(numbers, queries[numbers], None, torch.zeros(len(numbers)))
             return
         for weighed in Evidence(self.model, self.graph, self.weighing).batches(queries[:, 0], queries[:, 1]):
             numbers, places = weighed.batch.numbers, weighed.batch.places
-            terms, constants, ceilings = weighed.terms()
-            yield Posed(
-                numbers, queries[numbers], terms[places].to(self.model.device), constants[places], ceilings[places]
-            )
+            terms, constants = weighed.terms()
+            yield Posed(numbers, queries[numbers], terms[places], constants[places], weighed.touched_scores[0])

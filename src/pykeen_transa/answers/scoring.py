@@ -45,5 +45,5 @@ def ask_by_rows(
     backward = is_inverse(queries[:, 1])
     for target, is_own in (("tail", ~backward), ("head", backward)):
         if len(numbers := is_own.nonzero()[:, 0]):
-            own_terms = None if terms is None else terms[numbers]
+            own_terms = None if terms is None else terms[numbers].to(engine.device)
             yield numbers, engine.ask(undirected(queries[numbers]), target, candidates, own_terms)

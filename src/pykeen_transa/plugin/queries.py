@@ -68,16 +68,16 @@ class QueryEngine:
         if not isinstance(model, TransA):
             raise TypeError(f"This needs a TransA, but got a {type(model).__name__}")
         self._space = _space_of(model)
-        self._device = self._space.entities.device
+        self.device = self._space.entities.device
         self._entities, self._relations = len(self._space.entities), model.num_real_relations
         self._inverses, self._both_directions = model.use_inverse_triples, both_directions
 
         if irreflexive is None and model.irreflexive_rows is not None:
-            relations = torch.arange(self._relations, device=self._device)
+            relations = torch.arange(self._relations, device=self.device)
             irreflexive = model.irreflexive_rows[row_of(relations) if self._inverses else relations]
         if irreflexive is None:
             irreflexive = torch.zeros(self._relations, dtype=torch.bool)
-        self._irreflexive = irreflexive.to(self._device)
+        self._irreflexive = irreflexive.to(self.device)
 
         self._known = self._triples(torch.empty(0, 3) if known is None else known, "known")
         for column in range(3):
@@ -106,11 +106,11 @@ class QueryEngine:
 
         index, table = self._indexes[column], self._space.entities
         known, loops = index.of(triples), self._loops(triples, column)
-        ids = positions = torch.arange(self._count(column), device=self._device)
+        ids = positions = torch.arange(self._count(column), device=self.device)
         if candidates is not None:
             ids = candidates.to(triples).unique()
             self._check_ids(ids, column)
-            positions = torch.full_like(positions, -1).index_put_((ids,), torch.arange(len(ids), device=self._device))
+            positions = torch.full_like(positions, -1).index_put_((ids,), torch.arange(len(ids), device=self.device))
             known, loops = known.renumbered(positions), positions[loops].where(loops >= 0, -1)
         left_out = LeftOut(len(ids), known, loops)
 
@@ -140,7 +140,7 @@ class QueryEngine:
     def _triples(self, triples: Tensor, name: str) -> Tensor:
         if triples.ndim != 2 or triples.shape[1] != 3:
             raise ValueError(f"{name} must have the shape (n, 3), but got {tuple(triples.shape)}")
-        return triples.to(self._device, torch.long)
+        return triples.to(self.device, torch.long)
 
     def _count(self, column: int) -> int:
         return self._relations if column == 1 else self._entities

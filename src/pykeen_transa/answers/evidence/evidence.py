@@ -109,8 +109,8 @@ class Weighed:
         """The same for the batch's own candidates."""
         return self.scores(self.batch.owners, self.batch.ids, self.batch.signs)
 
-    def terms(self) -> tuple[Terms, Tensor, Tensor]:
-        """Return the distinct queries' terms, the constants that the engine leaves out, and bounds on their scores."""
+    def terms(self) -> tuple[Terms, Tensor]:
+        """Return the distinct queries' terms for the engine, and each one's constant, which the engine leaves out."""
         batch, weights, standard = self.batch, self.weights, self.describe.standard
         scores, plain = self.touched_scores
         bonus = Bonus(batch.starts[:-1], batch.starts[1:], batch.ids, scores - plain)
@@ -121,9 +121,7 @@ class Weighed:
         scale = weights.linear[relations, MODEL] / standard.spread
         own = self.describe.profiles.of(batch.rows, batch.anchors) * self._profile_weights(batch.rows)
         constants = own.sum(dim=1) + weights.intercepts[relations] + scale * standard.centres[relations]
-        # No distance is below zero.
-        ceilings = (constants + prior.amax(dim=1)[prior_rows]).scatter_reduce(0, batch.owners, scores, "amax")
-        return Terms(scale, prior, prior_rows, bonus), constants, ceilings
+        return Terms(scale, prior, prior_rows, bonus), constants
 
     def _profile_weights(self, rows: Tensor) -> Tensor:
         """Return the weights for the profile of each row's source."""

@@ -88,7 +88,7 @@ class Sampler:
         terms = replace(terms, bonus=replace(terms.bonus, values=torch.full_like(terms.bonus.values, NOTHING)))
         best = torch.full((count, int(_RANKS[-1])), -1)
         asked = torch.stack([batch.anchors, batch.rows, batch.anchors], dim=1)
-        for numbers, queries in ask_by_rows(self._engine, asked, terms.to(self._evidence.model.device)):
+        for numbers, queries in ask_by_rows(self._engine, asked, terms):
             ids = queries.best(best.shape[1]).ids.cpu()
             best[numbers, : ids.shape[1]] = ids
 
