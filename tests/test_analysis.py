@@ -47,8 +47,8 @@ def test_thresholds_per_relation_and_a_global_one():
 
 def test_probabilities_are_calibrated():
     torch.manual_seed(0)
-    triples = from_zero(a=torch.randint(37, (8000,)).tolist())
-    chance = torch.sigmoid((18.5 - triples[:, 2]) / 3)
+    triples = from_zero(a=torch.randint(37, (4000,)).tolist(), b=torch.randint(37, (4000,)).tolist())
+    chance = torch.sigmoid((18.5 - triples[:, 2]) / torch.where(triples[:, 1] == 0, 1.5, 6))
     true = torch.rand(8000) < chance
     judged = Classifier.fit(line_model(), triples[true], triples[~true]).judge(line_model(), triples)
     assert np.abs(judged["probability"] - chance.numpy()).mean() < 0.03

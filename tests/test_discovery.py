@@ -91,6 +91,14 @@ def test_probabilities_promise_as_many_facts_as_are_hidden():
     assert (sums["probability"] / sums["hidden"]).between(1 / 1.5, 1.5).all()
 
 
+def test_few_self_loops_do_not_promise_one_for_every_entity():
+    rows = [(f"e{h}", "r", f"e{t}") for h, _, t in random_triples(1500, 300, 1).tolist() if h != t]
+    loops = [(f"e{i}", "same", f"e{i}") for i in range(60)]
+    trained = weighed(Splits.make(rows[100:] + loops[15:], validation=rows[:100] + loops[:15]))
+    assert trained.predict("e200", "same")["tail"][0] == "e200"
+    assert trained.discover(relation="same", k=300)["probability"].sum() < 2 * 15
+
+
 def test_a_lower_true_share_calls_fewer_triples_true():
     trained, rows = small(True), all_answers(True)[COLUMNS]
     even, screened = trained.classify(rows), trained.classify(rows, true_share=0.01)

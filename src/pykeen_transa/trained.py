@@ -313,6 +313,8 @@ class TrainedTransA:
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
         classifier = Part({"slope": self.classifier.slope}, {"thresholds": self.classifier.thresholds})
+        if self.classifier.sharpness is not None:
+            classifier.tensors["sharpness"] = self.classifier.sharpness
         parts = {"classifier": classifier}
         if self.weighing is not None:
             parts["evidence"] = Part(tensors=self.weighing.tensors())
@@ -371,7 +373,7 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
             contents.report["epochs"],
         )
     stored = contents.parts["classifier"]
-    classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"])
+    classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"], stored.tensors.get("sharpness"))
     splits, parts = contents.splits, contents.parts
     if "names" in parts:
         splits = dataclasses.replace(splits, labels=splits.labels.with_names(Names(parts["names"].description)))

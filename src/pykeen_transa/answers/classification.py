@@ -22,6 +22,8 @@ class Classifier:
     thresholds: Tensor
     #: The log-odds that each unit of score above the threshold adds.
     slope: float
+    #: Each relation's own factor on the slope, as some are told apart more sharply. None is 1 for all.
+    sharpness: Tensor | None = None
 
     @classmethod
     def fit(cls, model: TransA | Scorer, positives: Tensor, negatives: Tensor) -> Self:
@@ -49,7 +51,8 @@ class Classifier:
         spread = margins.std() or 1.0
         # With no intercept, a probability of one half falls on the threshold, and never contradicts the verdict.
         regression = LogisticRegression(fit_intercept=False).fit(margins[:, None] / spread, rows["true"])
-        return cls(torch.from_numpy(thresholds), float(max(regression.coef_.item(), 1e-6) / spread))
+        slope = float(max(regression.coef_.item(), 1e-6) / spread)
+        return cls(torch.from_numpy(thresholds), slope, _sharpness(rows, slope * margins, len(thresholds)))
 
     def judge(self, model: TransA | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
         """Return each triple's score, probability and verdict. All three are missing where an id is -1.
@@ -66,7 +69,8 @@ class Classifier:
 
     def log_odds(self, relations: Tensor, scores: Tensor) -> Tensor:
         """Return the log-odds that triples with these scores are true, if half of all that are asked about are."""
-        return (self.slope * (scores - self.thresholds[relations])).masked_fill(scores.isneginf(), -torch.inf)
+        slopes = self.slope if self.sharpness is None else self.slope * self.sharpness[relations]
+        return (slopes * (scores - self.thresholds[relations])).masked_fill(scores.isneginf(), -torch.inf)
 
     def report(self, model: TransA | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
         """Return accuracy, F1 and AUC: first over all triples, with no relation named, and then per relation.
@@ -84,6 +88,16 @@ def _scored(scorer: Scorer, positives: Tensor, negatives: Tensor) -> pd.DataFram
     triples = torch.cat([positives, negatives])
     scores, true = scorer.scores(triples).double().numpy(), np.arange(len(triples)) < len(positives)
     return pd.DataFrame({"relation": triples[:, 1].numpy(), "score": scores, "true": true})
+
+
+def _sharpness(rows: pd.DataFrame, log_odds: np.ndarray, relations: int) -> Tensor:
+    """Return each relation's likeliest factor on these log-odds. Few triples leave it near 1."""
+    factors, for_truth = np.exp(np.linspace(-2, 2, 41)), np.where(rows["true"], log_odds, -log_odds)
+    losses = [
+        np.bincount(rows["relation"], np.logaddexp(0, -factor * for_truth), relations) + 2 * np.log(factor) ** 2
+        for factor in factors
+    ]
+    return torch.from_numpy(factors[np.argmin(losses, axis=0)])
 
 
 def _best_threshold(rows: pd.DataFrame) -> float:

@@ -41,12 +41,15 @@ class Judgement(NamedTuple):
     def carried_to(self, model: TransA, training: Tensor, sources: Tensor) -> Self:
         """Keep what was fitted for another model, whose relation r was `sources[r]`, or is new where that is -1."""
         scorer = Scorer.after_training(model, training)
-        thresholds, slope = self.classifier.thresholds, self.classifier.slope
+        thresholds, slope, sharpness = self.classifier.thresholds, self.classifier.slope, self.classifier.sharpness
+        sharpness = None if sharpness is None else carry_over(sharpness, sources)
         if self.scorer.weighing is not None:
             weighing = learning.carry(self.scorer.weighing, sources, model, scorer.graph)
-            return type(self)(scorer.weighing_by(weighing), Classifier(carry_over(thresholds, sources), slope))
+            return type(self)(
+                scorer.weighing_by(weighing), Classifier(carry_over(thresholds, sources), slope, sharpness)
+            )
         # Each model has its own scale of distances.
         old, new = (Standard.of(each.model, each.graph) for each in (self.scorer, scorer))
         ratio = float(new.spread / old.spread)
         thresholds = ratio * carry_over(thresholds + old.centres, sources) - new.centres
-        return type(self)(scorer, Classifier(thresholds, slope / ratio))
+        return type(self)(scorer, Classifier(thresholds, slope / ratio, sharpness))

@@ -85,7 +85,7 @@ def _best(
     if target == "relation":
         return _best_relations(scorer, engine, queries, k, candidates)
     k = max(1, min(k, scorer.model.num_entities if candidates is None else len(candidates)))
-    ids, scores = torch.empty(len(queries), k, dtype=torch.long), torch.empty(len(queries), k)
+    ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
     for posed in scorer.pose(directed(queries, inverse=target == "head")):
         ids[posed.numbers], scores[posed.numbers] = posed.best(engine, k, candidates)
     return ids, scores

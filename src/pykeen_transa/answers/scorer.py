@@ -67,11 +67,12 @@ class Posed(NamedTuple):
 
     def best(self, engine: QueryEngine, k: int, candidates: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the ids and whole scores of each query's k best answers, padded with -1 and -inf."""
-        ids, scores = torch.full((len(self.queries), k), -1), torch.full((len(self.queries), k), -torch.inf)
+        ids = torch.full((len(self.queries), k), -1)
+        scores = self.constants.new_full(ids.shape, -torch.inf)
         for positions, queries in self.ask(engine, candidates):
             found = queries.best(k)
             ids[positions, : found.ids.shape[1]] = found.ids.cpu()
-            scores[positions, : found.ids.shape[1]] = found.scores.float().cpu()
+            scores[positions, : found.ids.shape[1]] = found.scores.to(scores)
         return ids, scores + self.constants[:, None]
 
 
@@ -138,7 +139,7 @@ class Scorer:
         """Yield each of the (n, 3) queries (anchor, row, answer) once. Only ranks need the answer."""
         if self.weighing is None:
             for numbers in queries[:, 1].argsort(stable=True).split(_BATCH):
-                yield Posed(numbers, queries[numbers], None, torch.zeros(len(numbers)))
+                yield Posed(numbers, queries[numbers], None, torch.zeros(len(numbers), dtype=torch.float32))
             return
         for weighed in Evidence(self.model, self.graph, self.weighing).batches(queries[:, 0], queries[:, 1]):
             numbers, places = weighed.batch.numbers, weighed.batch.places

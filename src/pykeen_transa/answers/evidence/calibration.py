@@ -11,15 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ...core.inverses import opposite, relation_of
+from ...core.inverses import opposite, relation_of, undirected
 from ...graph.index import GraphIndex
 from .evidence import Evidence
 from .sampling import NOTHING, Sampler
 
 #: About the most queries in the sample, and the most that their number times the entities' may be.
 _QUERIES, _SCORES = 4000, 400_000_000
+#: The most self-loops in the sample.
+_LOOPS = 10_000
 #: What the square of a relation's own intercept costs, and that of a change in the slope.
 _PENALTY = 1.0
+#: Scores below this quantile of the true triples' weigh this much.
+_TOP, _BELOW_TOP = 0.85, 0.15
 
 
 def calibrate(
@@ -35,10 +39,11 @@ def calibrate(
     # Seen from the side of the few, a few anchors cover much of a relation.
     rows = opposite(weights.leading_rows)
     drawn, anchor_weights = _draw_anchors(graph, rows)
-    is_covered = (queries[:, 1] == rows[relation_of(queries[:, 1])]) & _are_in(graph, queries)
+    is_loop = queries[:, 0] == queries[:, 2]
+    is_covered = (queries[:, 1] == rows[relation_of(queries[:, 1])]) & (_are_in(graph, queries) | is_loop)
     true_scores, true_relations = scores[is_covered].double(), relation_of(queries[is_covered, 1])
 
-    parts = []
+    parts = [_open_loops(evidence, sampler, rows)]
     for sample in sampler.sample(drawn, weights):
         relations = relation_of(drawn[sample.numbers, 1])
         is_open = sample.log_weights[:, 1:] > NOTHING
@@ -75,6 +80,20 @@ def _draw_anchors(graph: GraphIndex, rows: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(np.concatenate(queries)).long(), torch.from_numpy(np.concatenate(weights))
 
 
+def _open_loops(evidence: Evidence, sampler: Sampler, rows: Tensor) -> list[Tensor]:
+    """Return the scores, relations and weights of a sample of the self-loops that no drawn anchor could cover.
+
+    A query ranks its self-loop alike from both ends, so the softmax cannot learn which entities have one.
+    """
+    rows, entities = rows[~sampler.irreflexive], evidence.graph.entity_count
+    count = min(entities, max(1, _LOOPS // max(1, len(rows))))
+    anchors = torch.randperm(entities, generator=torch.Generator().manual_seed(0))[:count].repeat(len(rows))
+    loops = torch.stack([anchors, rows.repeat_interleave(count), anchors], dim=1)
+    loops = undirected(loops[~_are_in(evidence.graph, loops)])
+    loops = loops[~sampler.known.contain(loops)]
+    return [evidence.scores(loops), loops[:, 1], torch.full((len(loops),), entities / count, dtype=torch.float64)]
+
+
 def _are_in(graph: GraphIndex, queries: Tensor) -> Tensor:
     """Say which queries have an answer in the graph."""
     keys = torch.from_numpy(graph.group_sources).long() * graph.row_count + torch.from_numpy(graph.group_rows)
@@ -92,9 +111,13 @@ def _regress(
     one half, and the rest of them are among the "false" ones.
     """
     log_slope, shared, own = (torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (1, 1, relations))
+    # The line cannot fit everywhere, and people read the top of a list. Weighing by the score alone adds no bias.
+    top = true[0].quantile(_TOP) if len(true[0]) else torch.inf
+    true_weights, false_weights = ((scores >= top).double().clamp_min(_BELOW_TOP) for scores, _ in (true, false))
+    false_weights = false_weights * counts
     # This evens out the curvatures, which differ as the relations' numbers of triples do.
-    units = (true[1].bincount(minlength=relations) + 2 * _PENALTY).rsqrt()
-    unit = 1 / math.sqrt(1 + len(true[0]))
+    units = (true[1].bincount(true_weights, relations) + 2 * _PENALTY).rsqrt()
+    unit = 1 / math.sqrt(1 + true_weights.sum())
     centre = true[0].mean().nan_to_num()
     optimizer = torch.optim.LBFGS([log_slope, shared, own], max_iter=40, line_search_fn="strong_wolfe")
 
@@ -105,7 +128,7 @@ def _regress(
     def loss() -> Tensor:
         slope, intercepts = line()
         is_fact = [slope * scores + intercepts[own_relations] + math.log(2) for scores, own_relations in (true, false)]
-        likelihood = logsigmoid(is_fact[0]).sum() + counts.double() @ torch.log1p(-is_fact[1].sigmoid() / 2)
+        likelihood = true_weights @ logsigmoid(is_fact[0]) + false_weights @ torch.log1p(-is_fact[1].sigmoid() / 2)
         changes = torch.cat([units * own, unit * log_slope, 0.3 * unit * shared])
         total = _PENALTY * changes.square().sum() - likelihood
         optimizer.zero_grad()

@@ -49,7 +49,7 @@ class Tally(NamedTuple):
 def _slot(keys: ndarray, key: int) -> int:
     """Return where the key is in the table, or the free slot where it would go."""
     mask = len(keys) - 1
-    slot = int(np.int64(key) * -0x61C8864680B583EB >> 32) & mask
+    slot = int(np.int64(key) % (2**31 - 1) * 2654435761 >> 8) & mask
     while keys[slot] != key and keys[slot] != 0:
         slot = (slot + 1) & mask
     return slot

@@ -40,10 +40,10 @@ class Sampler:
     """Draws the candidates that matter most under some weights."""
 
     def __init__(self, evidence: Evidence, known: Tensor, irreflexive: Tensor) -> None:
-        self._evidence, self._irreflexive = evidence, irreflexive
+        self._evidence, self.irreflexive = evidence, irreflexive
         self._entities = evidence.graph.entity_count
         self._engine = QueryEngine(evidence.model, known, irreflexive, both_directions=True)
-        self._known = KnownAnswers(known, 2, self._entities, len(irreflexive))
+        self.known = KnownAnswers(known, 2, self._entities, len(irreflexive))
         self._generator = torch.Generator().manual_seed(0)
         graph = evidence.graph
         self._row_sizes = torch.from_numpy(graph.row_sizes())
@@ -119,4 +119,4 @@ class Sampler:
     def _is_left_out(self, weighed: Weighed, places: Tensor, candidates: Tensor) -> Tensor:
         batch = weighed.batch
         triples = undirected(torch.stack([batch.anchors[places], batch.rows[places], candidates], dim=1))
-        return self._known.contain(triples) | is_forbidden(triples, self._irreflexive)
+        return self.known.contain(triples) | is_forbidden(triples, self.irreflexive)
