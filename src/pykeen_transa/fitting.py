@@ -135,6 +135,8 @@ def carry_out(
         logger.warning("The model was not evaluated: it needs unseen triples with known labels, and %s.", reason)
     # Without a folder, only returning the model keeps it.
     if destination is not None and (interrupted or pressed.is_set()):
+        if monitor.done:
+            logger.warning("Training had ended, so the finished model is in %s.", destination.folder)
         raise KeyboardInterrupt
     return trained
 

@@ -31,6 +31,7 @@ from .answers.tested import Tested
 from .core.devices import resolve_device
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
 from .graph.layout import Layout
+from .graph.name_tables import NameSource
 from .graph.names import Names
 from .graph.reader import Triples, read
 from .graph.reading import Reading
@@ -288,6 +289,34 @@ class TrainedTransA:
         return plots.relation_figure(
             self.labels.relation_names.name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
         )
+
+    def audit(self, true_share: float = 0.99, *, progress: bool = True) -> pd.DataFrame:
+        """Return the graph's own triples with the ``probability`` that each is true, the least likely first.
+
+        This trains three models, so that each triple is judged by one, and by counts, that have not seen it.
+        ``support`` is how many triples of its rarer entity the counts did see: with few, little is known.
+
+        :param true_share: The share of the graph that you expect to be true. It does not change the order.
+        """
+        from .training.auditing import audit  # Training takes long to import, and answering does not need it.
+
+        judgement = Judgement(self._training_scorer, self.classifier)
+        return audit(judgement, self.splits, self.report.get("run"), true_share, progress)
+
+    def update(
+        self, triples: Triples, *, names: NameSource | None = None, progress: bool = True, **layout: Unpack[Layout]
+    ) -> "TrainedTransA":
+        """Return a new model that has learned these triples too, with their new entities and relations.
+
+        It trains on briefly, and keeps this one's settings, weights and held-out triples. This one does not change.
+
+        :param names: Names for the new ids, as in :func:`fit`.
+        """
+        from .training.updating import update
+
+        reading = read(triples, labels=self.labels, **layout)
+        model, splits, report = update(self.model, self.splits, self.report, reading, names, progress)
+        return calibrate_and_measure(model, splits, report, like=self, progress=progress)
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""

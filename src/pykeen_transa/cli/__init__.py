@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from . import evaluation, inspection, questions, training
+from . import evaluation, inspection, questions, training, upkeep
 from .messages import as_options, showing_notices
 
 
@@ -25,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*training.COMMANDS, *questions.COMMANDS, *evaluation.COMMANDS, *inspection.COMMANDS],
+    commands=[*training.COMMANDS, *questions.COMMANDS, *evaluation.COMMANDS, *inspection.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="pykeen_transa")

@@ -67,7 +67,7 @@ def classify(load: Load, triples: Path, true_share: float, layout: Layout, form:
         notify("This model had no validation triples, so it will call too many new triples false.")
     judged = trained.classify(triples, true_share, **layout)
     if trained_on := int(judged["in_training"].sum()):
-        notify(f"The model trained on {trained_on:,} of these rows, which flatters them.")
+        notify(f"The model trained on {trained_on:,} of these rows, which flatters them. To check them, run audit.")
     _show_with_problems(judged, form)
 
 

@@ -1,0 +1,70 @@
+"""The commands that look after a graph: audit and update."""
+
+from pathlib import Path
+
+import click
+
+import pykeen_transa
+
+from ..graph.layout import Layout
+from . import metrics, options, output
+from .messages import notify
+from .options import FILE_OR_INPUT, PATH
+
+#: The triples that audit's table shows, unless it is told otherwise.
+_ON_SCREEN = 20
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("-k", type=click.IntRange(1), help=f"How many triples.  [default: {_ON_SCREEN} as a table, else all]")
+@options.device
+@options.progress
+@options.output_format()
+def audit(model: Path, k: int | None, device: str | None, progress: bool, form: str) -> None:
+    """List the graph's own triples that are most likely wrong. This trains three models."""
+    judged = pykeen_transa.load(model, device).audit(progress=progress)
+    shown = judged.head(k or (_ON_SCREEN if form == "table" else len(judged)))
+    output.show_answers(shown, form)
+    if k is None and len(shown) < len(judged):
+        notify(f"These are the least likely of {len(judged):,} triples. --format csv lists all.")
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("triples", type=FILE_OR_INPUT)
+@click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
+@click.option("--names", type=FILE_OR_INPUT, help="A table of ids and their readable names, for the new ones.")
+@click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
+@options.device
+@options.progress
+@options.layout
+@options.output_format()
+def update(
+    model: Path,
+    triples: Path,
+    directory: Path,
+    names: Path | None,
+    overwrite: bool,
+    device: str | None,
+    progress: bool,
+    layout: Layout,
+    form: str,
+) -> None:
+    """Add new triples, entities and relations to a model, and save the result as another."""
+    from ..storage.destination import claim
+    from ..training.interruptions import holding_back_ctrl_c
+
+    options.check_one_input(triples, names)
+    if model.exists() and directory.exists() and directory.samefile(model):
+        raise click.UsageError("The earlier model is kept, so --output must be another folder than MODEL.")
+    with claim(directory) as destination:
+        destination.begin(resume=False, overwrite=overwrite)
+        updated = pykeen_transa.load(model, device).update(triples, names=names, progress=progress, **layout)
+        with holding_back_ctrl_c("Saving the model"):
+            updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))
+    notify(f"Saved the updated model to {directory}.")
+    metrics.show_report(updated.report, updated.labels.relation_names, form)
+
+
+COMMANDS = [audit, update]

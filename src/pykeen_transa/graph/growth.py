@@ -1,0 +1,73 @@
+"""New triples for a graph that has been split."""
+
+import dataclasses
+import logging
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .labels import UNKNOWN, Labels, distinct_ids, is_among, only_seen
+from .reading import Reading
+from .restatements import first_statements
+from .splits import Splits
+
+logger = logging.getLogger(__name__)
+
+
+def grow(splits: Splits, reading: Reading) -> tuple[Splits, Tensor]:
+    """Return the larger graph, and the triples that training has gained. Old ids stay, and so do held-out triples.
+
+    :raises ValueError: If no triple is new.
+    """
+    if len(reading.false_rows):
+        logger.warning("Left out %d false rows. Only fit takes false triples.", len(reading.false_rows))
+    old = splits.labels
+    labels = _extended(old, Labels.of_rows(reading.true_rows))
+    given = distinct_ids(reading.true_rows, labels)
+    new = given[~is_among(given, splits.known)]
+    if not len(new):
+        raise ValueError(f"None of these {len(given):,} triples is new to the model, so there is nothing to update.")
+    logger.info(
+        "New to the model: %d of the %d triples, %d entities and %d relations.",
+        *(len(new), len(given), len(labels.entities) - len(old.entities), len(labels.relations) - len(old.relations)),
+    )
+
+    validating, testing = _restating_held_out(splits, new, labels)
+    gained = new[~validating & ~testing]
+    grown = dataclasses.replace(
+        splits,
+        labels=labels,
+        training=torch.cat([splits.training, gained]),
+        validation=torch.cat([splits.validation, new[validating]]),
+        testing=torch.cat([splits.testing, new[testing]]),
+        false_validation=splits.false_validation[~is_among(splits.false_validation, new)],
+        false_testing=splits.false_testing[~is_among(splits.false_testing, new)],
+    )
+    return grown, gained
+
+
+def _extended(old: Labels, found: Labels) -> Labels:
+    """Add the labels that are neither an old one, nor its name."""
+
+    def extended(column: str) -> pd.Index:
+        labels = found.of_column(column)
+        new = labels[old.ids(column, labels) == UNKNOWN]
+        for label in new:
+            if old.names_of(column).ids(label):
+                old.find(column, label)  # Several ids have this name, and the error lists them.
+        return pd.Index([*old.of_column(column), *new], dtype=object)
+
+    return dataclasses.replace(old, entities=extended("head"), relations=extended("relation"))
+
+
+def _restating_held_out(splits: Splits, new: Tensor, labels: Labels) -> tuple[Tensor, Tensor]:
+    """Say which new triples would give away a validation triple, and which a test triple, if we drew those."""
+    if not splits.testing_drawn:
+        none = torch.zeros(len(new), dtype=torch.bool)
+        return none, none
+    parts = [splits.training, only_seen(splits.validation), splits.testing, new]
+    statements = first_statements(torch.cat(parts), labels)
+    _, validation, testing, added = statements.split([len(part) for part in parts])
+    restates_test = is_among(added, testing)
+    return is_among(added, validation) & ~restates_test, restates_test
