@@ -1,7 +1,6 @@
 """Predicting, classifying, explaining and storing, by label."""
 
 import functools
-import io
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +92,7 @@ def test_labels_stay_text_in_pictures():
     trained = load(VERSION_1)
     for parts in ({"relation": r"$\nocommand$"}, {"head": "=1+1", "relation": r"$\nocommand$", "tail": "007"}):
         figure = trained.plot(**parts)
-        figure.savefig(io.BytesIO())
+        assert figure._repr_png_().startswith(b"\x89PNG")
         assert r"$\nocommand$" in figure.get_suptitle()
 
 

@@ -1,5 +1,6 @@
 """The pictures of `explain`."""
 
+import io
 import textwrap
 from typing import Any
 
@@ -55,8 +56,17 @@ def triple_figure(title: str, paths: list[DrawnPath], parts: pd.DataFrame) -> Fi
     return figure
 
 
+class _ShownFigure(Figure):
+    """A notebook draws a plain figure only once pyplot has been used, which we leave alone."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def _figure(title: str, width: float, height: float = 4.4) -> Figure:
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = _ShownFigure(figsize=(width, height), layout="constrained")
     figure.suptitle(title, parse_math=False, usetex=False, fontweight="bold")
     return figure
 
