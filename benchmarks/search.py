@@ -1,6 +1,6 @@
 """Does adapting W pay? Searches the same ranges with W adapting and with W fixed, and tests each side's best trial.
 
-Trials start from a shipped experiment, run a share of its epochs, and are judged on validation triples only.
+Trials start from a shipped experiment, run a few epochs, and are judged on validation triples only.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import logging
 import statistics
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pykeen.datasets import get_dataset
 
@@ -21,13 +21,25 @@ from pykeen_transa.training.configs import experiment, merged
 from pykeen_transa.training.experiments import read_folder
 from pykeen_transa.training.pipeline import train
 
-SETS = ["codex-s", "kinships", "fb15k237", "wn18rr", "wn18", "fb15k"]
-#: One option after the other is tried at these values, each time from the best trial so far.
-SCALES = {"wn18": (2.0, 4.0, 10.0), "wn18rr": (2.0, 4.0, 10.0), "kinships": (1.0, 3.0, 8.0)}
-OTHER_SCALES = (0.4, 1.0, 2.5)
-DECAY_FACTORS = (0.5, 2.0)
-#: A trial's share of the epochs, and the most validation triples that it ranks.
-TRIAL_SHARE, RANKED = 0.3, 5000
+
+class Space(NamedTuple):
+    """The scales are tried at the first decay, and then the best of them at the other decays."""
+
+    trial_epochs: int
+    scales: tuple[float, ...]
+    decays: tuple[float, ...]
+
+
+SPACES = {
+    "codex-s": Space(6, (0.4, 1.0, 2.5), (0.19, 0.095, 0.38)),
+    "kinships": Space(18, (1.0, 3.0, 8.0), (0.059, 0.0295, 0.118)),
+    "fb15k237": Space(6, (0.4, 1.0, 2.5), (0.053, 0.0265, 0.106)),
+    "wn18rr": Space(11, (2.0, 4.0, 10.0), (0.029, 0.0145, 0.058)),
+    "wn18": Space(12, (2.0, 4.0, 10.0), (0.019, 0.0095, 0.038)),
+    "fb15k": Space(6, (0.4, 1.0, 2.5), (0.011, 0.0055, 0.022)),
+}
+#: The most validation triples that a trial ranks.
+RANKED = 5000
 #: Runs that take longer than this get one seed, not three.
 SECONDS_FOR_SEEDS = 180
 
@@ -47,21 +59,22 @@ def log(**record: Any) -> None:
 def search(name: str, update: str, splits: Splits) -> dict[str, Any]:
     """Return the experiment's options with the best scale and decay for this rule."""
     base = merged(settings.read_experiment(experiment(name))["pipeline"], {"model_kwargs": {"metric_update": update}})
-    epochs = round(TRIAL_SHARE * base["training_kwargs"]["num_epochs"])
+    space = SPACES[name]
     ranked = splits.validation[:: -(-len(splits.validation) // RANKED)]
 
-    def trial(options: dict[str, Any]) -> tuple[float, dict[str, Any]]:
-        model = train(splits, settings.override(options, None, epochs, 0), "cpu").model
+    def trial(scale: float, decay: float) -> tuple[float, dict[str, Any]]:
+        options = merged(base, {"model_kwargs": {"metric_scale": scale}, "optimizer_kwargs": {"weight_decay": decay}})
+        model = train(splits, settings.override(options, None, space.trial_epochs, 0), "cpu").model
         mrr = Breakdown.of(model, ranked, splits.known, splits.labels).summary()["mrr"]
         log(data=name, update=update, **searched(options), validation_mrr=round(mrr, 4))
         return mrr, options
 
-    trials = [trial(merged(base, {"model_kwargs": {"metric_scale": x}})) for x in SCALES.get(name, OTHER_SCALES)]
-    best = max(trials, key=lambda result: result[0])[1]
-    for factor in DECAY_FACTORS:
-        decay = round(factor * best["optimizer_kwargs"]["weight_decay"], 5)
-        trials.append(trial(merged(best, {"optimizer_kwargs": {"weight_decay": decay}})))
-    return max(trials, key=lambda result: result[0])[1]
+    def best(trials: list[tuple[float, dict[str, Any]]]) -> dict[str, Any]:
+        return max(trials, key=lambda result: result[0])[1]
+
+    trials = [trial(scale, space.decays[0]) for scale in space.scales]
+    best_scale = searched(best(trials))["scale"]
+    return best(trials + [trial(best_scale, decay) for decay in space.decays[1:]])
 
 
 def searched(options: dict[str, Any]) -> dict[str, float]:
@@ -89,7 +102,7 @@ def test(name: str, options: dict[str, Any], splits: Splits, seeds: int) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=SETS)
+    parser.add_argument("sets", nargs="*", default=list(SPACES))
     parser.add_argument("--data", type=Path, required=True, help="a folder of benchmark sets")
     parser.add_argument("--rules", nargs="+", default=["step", "fixed"], help="the values of metric_update")
     parser.add_argument("--seeds", type=int, default=3)

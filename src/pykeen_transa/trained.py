@@ -29,6 +29,7 @@ from .answers.scorer import Scorer
 from .answers.scoring import directions
 from .answers.tested import Tested
 from .core.devices import resolve_device
+from .core.inverses import row_of
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
 from .graph.layout import Layout
 from .graph.name_tables import NameSource
@@ -336,8 +337,9 @@ class TrainedTransA:
 
     def matrix(self, relation: str) -> pd.DataFrame:
         """Return one relation's W_r. That of its inverse, if there is one, is in :meth:`matrices`."""
-        row = self.labels.find("relation", str(relation)) * (1 + self.model.use_inverse_triples)
-        return _frame(self.model.metric_matrices[row])
+        relation_id = self.labels.find("relation", str(relation))
+        row = row_of(relation_id) if self.model.use_inverse_triples else relation_id
+        return _frame(self.model.metric(torch.tensor([row]))[0])
 
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
