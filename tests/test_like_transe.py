@@ -177,3 +177,8 @@ def test_a_checkpoint_is_refused_by_a_model_with_a_normalizer(tmp_path):
     train(training_kwargs=checkpoint)
     with pytest.raises(RuntimeError, match="different training loop setup"):
         train({"entity_representations_kwargs": {"normalizer": "normalize"}}, training_kwargs=checkpoint)
+
+
+def test_a_loss_with_a_margin_that_only_pulls_for_now_leaves_the_matrices_alone():
+    model = train(loss="NSSA", loss_kwargs={"margin": 1e-3}, model_kwargs={"metric_scale": 100.0}, epochs=1).model
+    assert torch.equal(model.metric_matrices, 100 * torch.eye(8).expand_as(model.metric_matrices))

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 import torch
+from pykeen.losses import AdversarialBCEWithLogitsLoss, PointwiseLoss
 from pykeen.sampling import BernoulliNegativeSampler
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
@@ -18,6 +19,9 @@ from ..ops.triples import add_outer_products_, residual_distances
 from .memory import require_room_for_matrices
 from .model import TransA
 from .representations import is_plain_table, vectors_of
+
+#: Losses that want true triples to score 0 or above, which no distance does.
+_AIM_AT_ZERO = PointwiseLoss, AdversarialBCEWithLogitsLoss
 
 
 class Adaptation:
@@ -83,7 +87,7 @@ class Adaptation:
         if self.rule.update == "paper" and not self._saw_negatives:
             self._draw_as_in_paper()
         total = self._add_over_processes(self.outer_products)
-        if self.rule.update == "loss" and _only_pulls(total):
+        if self.rule.update == "loss" and isinstance(self.model.loss, _AIM_AT_ZERO) and _only_pulls(total):
             self._draw_as_in_paper()
             total = self._add_over_processes(self.outer_products)
         self.rule.apply_(self.model.metric_weights, total, self.counts)
@@ -148,7 +152,8 @@ def _paper_weights(kept: Tensor) -> Tensor:
 def _only_pulls(gradient: Tensor) -> bool:
     """Say whether the loss wants every entry of every matrix smaller, which leaves the closed form nothing.
 
-    MSE and DoubleMargin do: they aim at scores of 0 and above, so they never push a negative away.
+    MSE and DoubleMargin do: they aim at scores of 0 and above, so they never push a negative away. A loss with a
+    margin of its own does so only for a while, and is best left to move the vectors first.
     """
     return bool(gradient.amin() >= 0 and 0 < gradient.amax() < torch.inf)
 
