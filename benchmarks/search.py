@@ -11,14 +11,11 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pykeen.datasets import get_dataset
-
 from pykeen_transa.answers.breakdown import Breakdown
-from pykeen_transa.graph.labels import Labels
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.training import settings
 from pykeen_transa.training.configs import experiment, merged
-from pykeen_transa.training.experiments import read_folder
+from pykeen_transa.training.experiments import read_dataset, read_folder
 from pykeen_transa.training.pipeline import train
 
 
@@ -45,11 +42,7 @@ SECONDS_FOR_SEEDS = 180
 
 
 def load(name: str, data: Path) -> Splits:
-    if name != "kinships":
-        return read_folder(data, name)[0]
-    dataset = get_dataset(dataset=name)
-    parts = (factory.mapped_triples for factory in (dataset.training, dataset.validation, dataset.testing))
-    return Splits(Labels.of_factory(dataset.training), *parts)
+    return read_dataset(name) if name == "kinships" else read_folder(data, name)[0]
 
 
 def log(**record: Any) -> None:

@@ -38,9 +38,7 @@ def reproduce(
     if data is not None and metadata["data"] is not None:
         splits, negatives = read_folder(Path(data), metadata["data"], ranking, "classification" in metadata["tasks"])
     elif experiment["dataset"] is not None:
-        dataset: Any = get_dataset(dataset=experiment["dataset"])
-        parts = (factory.mapped_triples for factory in (dataset.training, dataset.validation, dataset.testing))
-        splits, negatives = Splits(Labels.of_factory(dataset.training), *parts), []
+        splits, negatives = read_dataset(experiment["dataset"]), []
     else:
         raise ValueError(f"PyKEEN has no dataset for {name}. Set `data` to its folder.")
 
@@ -58,6 +56,13 @@ def reproduce(
         results |= {key: float(overall[key]) for key in ("accuracy", "accuracy_seen", "f1", "auc")}
         results |= {"classified": int(overall["triples"]), "classified_unseen": int(overall["unseen"])}
     return results | {"seconds": round(time.perf_counter() - started, 1)}
+
+
+def read_dataset(name: str) -> Splits:
+    """Return one of PyKEEN's datasets, in its own splits."""
+    dataset: Any = get_dataset(dataset=name)
+    parts = (factory.mapped_triples for factory in (dataset.training, dataset.validation, dataset.testing))
+    return Splits(Labels.of_factory(dataset.training), *parts)
 
 
 def read_folder(

@@ -92,10 +92,10 @@ def _options_for(triples: Tensor, entities: int, relations: int, inverse: bool |
     # pairs are linked twice, knowing them by heart is what predicts.
     twice = float(torch.where(twins > 1, twins, 0).sum() / count)
     decay = min(0.6, 0.018 * degree) * (1 - 0.8 * twice**2)
-    return options | adam(0.04, decay, max(count / batch, 50), epochs)
+    return options | _adam(0.04, decay, max(count / batch, 50), epochs)
 
 
-def adam(rate: float, decay: float, steps: float, epochs: int) -> dict[str, Any]:
+def _adam(rate: float, decay: float, steps: float, epochs: int) -> dict[str, Any]:
     """Return Adam on a cosine schedule, which at first shrinks the vectors by `decay` in an epoch of `steps`."""
     kwargs = {"lr": rate, "weight_decay": round(decay / (rate * steps), 5), "decoupled_weight_decay": True}
     schedule = {"lr_scheduler": "CosineAnnealing", "lr_scheduler_kwargs": {"T_max": epochs}}
