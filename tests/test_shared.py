@@ -9,6 +9,7 @@ from helpers import assert_close, assert_same_state, magnitudes, oracle_scores, 
 from pykeen.datasets import Nations
 from pykeen.hpo import hpo_pipeline
 from pykeen.pipeline import pipeline
+from pykeen.triples import CoreTriplesFactory
 
 from pykeen_transa import SharedTrainingLoop, TransA, adapting, recommended_options
 from pykeen_transa.graph.splits import Splits
@@ -53,6 +54,20 @@ def test_neighbours_are_within_two_steps():
     near = [step[batch.anchors[..., None], batch.own] | step[batch.own[..., :1], batch.own] for step in (one, two)]
     assert near[1].all()
     assert not near[0].all()
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+@pytest.mark.parametrize(("restated", "spared"), [(18, True), (8, False)])
+def test_a_neighbour_that_another_relation_implies_is_no_negative(inverse, restated, spared):
+    # Entity 0 has 20 parts under relation 0, and relation 1 says the reverse of some, but not of the last.
+    parts = [(0, 0, part) for part in range(1, 21)]
+    wholes = [(part, 1, 0) for part in range(1, restated + 1)] + [(20, 1, 21)]
+    graph = CoreTriplesFactory(torch.tensor(parts + wholes), 22, 2, create_inverse_triples=inverse)
+    batch = next(iter(loop_and_batches(graph, neighbours=200)[1]))
+    heads, rows, tails = as_triples(batch, batch.own[..., 1:]).unbind(dim=-1)
+    asked = (heads == 20) & (rows == (2 if inverse else 1))
+    assert batch.own_excluded[asked & (tails == 0)].unique().tolist() == [spared]
+    assert batch.own_excluded[asked & (tails > 0) & (tails < 20)].unique().tolist() == [False]
 
 
 def test_the_offsets_make_the_pool_stand_in_for_every_entity_once():

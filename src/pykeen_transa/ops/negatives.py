@@ -8,6 +8,7 @@ from numbers import Integral, Real
 import torch
 from torch import Tensor
 
+from ..core.implications import implied_answers
 from ..core.shared_batch import SharedBatch
 from .dispatch import Backend, choose_backend
 
@@ -50,12 +51,21 @@ class SharedBatches:
         self.side_ids = torch.arange(len(sides), device=self.device)[:, None]
 
         # Equal queries form a group. A fact is an answer with its group, so sorted facts list each entity's edges.
-        group_keys, self.groups = ((rows * len(sides) + self.side_ids) * entities + anchors).unique(return_inverse=True)
+        kinds = rows * len(sides) + self.side_ids
+        group_keys, self.groups = (kinds * entities + anchors).unique(return_inverse=True)
         self.group_anchors = group_keys % entities
         self.facts = (answers * len(group_keys) + self.groups).unique()
         self.degrees = (self.facts // len(group_keys)).bincount(minlength=entities)
         self.starts = self.degrees.cumsum(0) - self.degrees
         self._first_of_group = torch.full_like(group_keys, -1)
+
+        # Walks end on the very answers that the graph still lacks, so the likely ones are spared like the true ones.
+        self._spared = self.facts
+        if options.neighbours:
+            anchors, kinds, answers = implied_answers(anchors.flatten(), kinds.flatten(), answers.flatten())
+            keys = kinds * entities + anchors
+            implied = answers * len(group_keys) + torch.searchsorted(group_keys, keys)
+            self._spared = torch.cat([self.facts, implied[_holds(group_keys, keys)]]).sort().values
 
     def __len__(self) -> int:
         batches = self.queries.shape[1] / self.batch_size
@@ -74,7 +84,7 @@ class SharedBatches:
         barred = torch.full_like(anchors, -1)
         if self.irreflexive_rows is not None:
             barred = anchors.where(self.irreflexive_rows[rows], barred)
-        own_excluded = (neighbours == barred[..., None]) | self._is_answer(neighbours, groups[..., None])
+        own_excluded = (neighbours == barred[..., None]) | _holds(self._spared, self._facts_of(neighbours, groups))
         own = torch.cat([truths[..., None], neighbours], dim=2)
         pool_excluded = self._excluded(pool, offsets, groups, barred)
         return SharedBatch(anchors, rows, own, pool, offsets, own_excluded, pool_excluded)
@@ -103,13 +113,16 @@ class SharedBatches:
         edges = torch.randint(2**62, entities.shape, device=self.device) % self.degrees[entities]
         return self.group_anchors[self.facts[self.starts[entities] + edges] % len(self.group_anchors)]
 
-    def _is_answer(self, entities: Tensor, groups: Tensor) -> Tensor:
-        facts = entities * len(self.group_anchors) + groups
-        return self.facts[torch.searchsorted(self.facts, facts).clamp_max(len(self.facts) - 1)] == facts
+    def _facts_of(self, entities: Tensor, groups: Tensor) -> Tensor:
+        return entities * len(self.group_anchors) + groups[..., None]
 
     def _excluded(self, pool: Tensor, offsets: Tensor, groups: Tensor, barred: Tensor) -> Tensor:
         if choose_backend(offsets, self.entities) is not Backend.NUMBA:
-            return (pool == barred[..., None]) | self._is_answer(pool, groups[..., None])
+            return (pool == barred[..., None]) | _holds(self.facts, self._facts_of(pool, groups))
         from .backends.numba.negatives import excluded
 
         return excluded(pool, groups, barred, self.facts, self.starts, self.degrees, self._first_of_group)
+
+
+def _holds(ascending: Tensor, values: Tensor) -> Tensor:
+    return ascending[torch.searchsorted(ascending, values).clamp_max(len(ascending) - 1)] == values

@@ -53,6 +53,12 @@ class InPlaceEmbedding(Embedding):
         self.weight.data = self.weight.data.to(table, copy=True, memory_format=torch.contiguous_format)
         self.weight.grad = None
 
+    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+        if indices is None or self._embeddings.sparse or self.is_complex:
+            return super()._plain_forward(indices)
+        # The backward pass of `nn.Embedding` adds one row at a time, and takes several times as long.
+        return self.weight.index_select(0, indices.to(self.device).flatten()).view(*indices.shape, *self.shape)
+
     def regularize(self, ids: Tensor) -> None:
         """Feed the regularizer, if there is one, as looking up these rows would."""
         regularizer = self.regularizer
