@@ -78,12 +78,14 @@ def test_the_offsets_make_the_pool_stand_in_for_every_entity_once():
     assert_close(pools.bincount(offsets.exp()) / 3000, torch.ones(12), tolerance=0.05)
 
 
-@pytest.mark.parametrize(("dim", "negatives", "power_norm"), [(19, 21, False), (32, 37, True), (1, 1, False)])
-def test_the_loss_and_all_gradients_equal_the_formulas(backend, dim, negatives, power_norm):
-    graph = random_graph(300)
-    loop, batches = loop_and_batches(
-        graph, {"embedding_dim": dim, "power_norm": power_norm}, negatives=negatives, neighbours=2, stand_in=0.5
-    )
+@pytest.mark.parametrize(
+    ("dim", "negatives", "options"),
+    [(19, 21, {}), (32, 37, {"power_norm": True}), (1, 1, {}), (19, 21, {"sparse": True})],
+)
+def test_the_loss_and_all_gradients_equal_the_formulas(backend, threads, dim, negatives, options):
+    threads(2)
+    graph, options = random_graph(300), options | {"embedding_dim": dim}
+    loop, batches = loop_and_batches(graph, options, negatives=negatives, neighbours=2, stand_in=0.5)
     model, batch = loop.model, next(iter(batches))
     model.metric_weights.uniform_(0.1, 9)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
@@ -92,7 +94,7 @@ def test_the_loss_and_all_gradients_equal_the_formulas(backend, dim, negatives, 
     triples = torch.cat([as_triples(batch, batch.own), as_triples(batch, batch.pool)], dim=2)
     h, r, t = triples.unbind(dim=-1)
     f = (weights[r] * (entities[h] + relations[r] - entities[t]) ** 2).sum(dim=-1)
-    logits = (-f if power_norm else -f.sqrt()) + torch.cat([torch.zeros(3), batch.offsets])
+    logits = (-f if model.interaction.power_norm else -f.sqrt()) + torch.cat([torch.zeros(3), batch.offsets])
     logits[..., 1:][torch.cat([batch.own_excluded, batch.pool_excluded], dim=2)] = -math.inf
     expected = -logits.log_softmax(dim=2)[..., 0].mean()
     (3 * expected).backward()
@@ -102,8 +104,8 @@ def test_the_loss_and_all_gradients_equal_the_formulas(backend, dim, negatives, 
         (3 * loss).backward()
         optimizer.step()
     assert_close(loss, expected, tolerance=1e-4)
-    assert_close(model.entity_vectors.grad, entities.grad, tolerance=1e-3)
-    assert_close(model.relation_vectors.grad, relations.grad, tolerance=1e-3)
+    assert_close(model.entity_vectors.grad.to_dense(), entities.grad, tolerance=1e-3)
+    assert_close(model.relation_vectors.grad.to_dense(), relations.grad, tolerance=1e-3)
     assert_close(10 * model.relation_representations[1].moments[0], weights.grad, tolerance=1e-3)
 
 
@@ -149,6 +151,14 @@ def test_hpo_with_a_stopper():
     ).study
     assert study.best_value > 0
     assert "training.batch_size" in study.best_params
+
+
+def test_an_entity_that_the_model_lacks_is_an_error(backend):
+    loop, batches = loop_and_batches(random_graph())
+    batch = next(iter(batches))
+    batch.own[0, 0, 0] = 10**9
+    with pytest.raises(IndexError):
+        loop._process_batch(batch, 0, 110)
 
 
 def test_refusals():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 
@@ -25,3 +26,10 @@ class SharedBatch:
         """Return some of each side's queries."""
         names = "anchors", "rows", "own", "own_excluded", "pool_excluded"
         return replace(self, **{name: getattr(self, name)[:, start:stop] for name in names})
+
+    def listed(self) -> tuple[Tensor, "SharedBatch"]:
+        """Return a list of the entities in all their places, and the batch with positions in that list for its ids."""
+        parts = self.anchors, self.own, self.pool
+        ids = torch.cat([part.flatten() for part in parts])
+        anchors, own, pool = torch.arange(len(ids), device=ids.device).split([part.numel() for part in parts])
+        return ids, replace(self, anchors=anchors.view_as(self.anchors), own=own.view_as(self.own), pool=pool)

@@ -60,12 +60,13 @@ class SharedBatches:
         self._first_of_group = torch.full_like(group_keys, -1)
 
         # Walks end on the very answers that the graph still lacks, so the likely ones are spared like the true ones.
-        self._spared = self.facts
+        # They are sorted by group, which keeps the look-ups for one query in the cache.
+        self._spared = (self.groups * entities + answers).flatten()
         if options.neighbours:
             anchors, kinds, answers = implied_answers(anchors.flatten(), kinds.flatten(), answers.flatten())
             keys = kinds * entities + anchors
-            implied = answers * len(group_keys) + torch.searchsorted(group_keys, keys)
-            self._spared = torch.cat([self.facts, implied[_holds(group_keys, keys)]]).sort().values
+            implied = torch.searchsorted(group_keys, keys) * entities + answers
+            self._spared = torch.cat([self._spared, implied[_holds(group_keys, keys)]]).sort().values
 
     def __len__(self) -> int:
         batches = self.queries.shape[1] / self.batch_size
@@ -84,7 +85,8 @@ class SharedBatches:
         barred = torch.full_like(anchors, -1)
         if self.irreflexive_rows is not None:
             barred = anchors.where(self.irreflexive_rows[rows], barred)
-        own_excluded = (neighbours == barred[..., None]) | _holds(self._spared, self._facts_of(neighbours, groups))
+        spared = _holds(self._spared, groups[..., None] * self.entities + neighbours)
+        own_excluded = (neighbours == barred[..., None]) | spared
         own = torch.cat([truths[..., None], neighbours], dim=2)
         pool_excluded = self._excluded(pool, offsets, groups, barred)
         return SharedBatch(anchors, rows, own, pool, offsets, own_excluded, pool_excluded)
@@ -113,12 +115,9 @@ class SharedBatches:
         edges = torch.randint(2**62, entities.shape, device=self.device) % self.degrees[entities]
         return self.group_anchors[self.facts[self.starts[entities] + edges] % len(self.group_anchors)]
 
-    def _facts_of(self, entities: Tensor, groups: Tensor) -> Tensor:
-        return entities * len(self.group_anchors) + groups[..., None]
-
     def _excluded(self, pool: Tensor, offsets: Tensor, groups: Tensor, barred: Tensor) -> Tensor:
         if choose_backend(offsets, self.entities) is not Backend.NUMBA:
-            return (pool == barred[..., None]) | _holds(self.facts, self._facts_of(pool, groups))
+            return (pool == barred[..., None]) | _holds(self.facts, pool * len(self.group_anchors) + groups[..., None])
         from .backends.numba.negatives import excluded
 
         return excluded(pool, groups, barred, self.facts, self.starts, self.degrees, self._first_of_group)

@@ -44,15 +44,10 @@ def fused_cross_entropy(
 ) -> Tensor:
     """Return `factor` times `cross_entropy` for a diagonal model, from one Numba kernel that makes the gradients too.
 
-    :param vectors: The rows of `entity_ids(batch)`.
+    :param vectors: The table that the batch's entities are rows of.
     :param translations: The (s, b, d) rows of `batch.rows`.
     """
     return _FusedCrossEntropy.apply(vectors, translations, batch, score, factor)
-
-
-def entity_ids(batch: SharedBatch) -> Tensor:
-    """Return the anchors, the queries' own candidates and the pool in one list, so that one gradient serves all."""
-    return torch.cat([batch.anchors.flatten(), batch.own.flatten(), batch.pool])
 
 
 class _FusedCrossEntropy(torch.autograd.Function):
@@ -70,6 +65,7 @@ class _FusedCrossEntropy(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.gradients
+        del ctx.gradients  # Autograd would copy a gradient that is still held here.
         if ctx.metric_gradient is not None:
             ctx.metric_gradient.index_add_(0, gradients.rows, gradients.weights, alpha=float(upstream))
         if upstream == 1:  # As it nearly always is, and these tensors are large.

@@ -134,7 +134,8 @@ class Adaptation:
         )
         translations = model.relation_vectors.detach()[batch.rows]
         translations[1:] *= -1  # These queries ask for heads.
-        queries = (anchors + translations).flatten(0, 1).requires_grad_()
+        # A full W gets its sums from the queries' backward pass. A diagonal one has a pass of its own.
+        queries = (anchors + translations).flatten(0, 1).requires_grad_(self.rule.form == "full")
         residuals = (queries[:, None] - own.flatten(0, 1)).flatten(0, 1)
         to_own = residual_distances(residuals, rows.repeat_interleave(own.shape[2]), model.metric_weights, totals)
         to_pool = pairwise_distances(queries, rows, model.metric_weights, pool, totals, num_entities=model.num_entities)

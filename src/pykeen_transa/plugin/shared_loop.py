@@ -12,8 +12,9 @@ from torch import Tensor
 from ..core.inverses import both_directions
 from ..core.shared_batch import SharedBatch
 from ..ops.negatives import PoolOptions, SharedBatches
-from ..ops.shared import DiagonalScore, can_fuse, cross_entropy, entity_ids, fused_cross_entropy
+from ..ops.shared import DiagonalScore, can_fuse, cross_entropy, fused_cross_entropy
 from .model import TransA
+from .representations import is_plain_table
 
 
 class SharedTrainingLoop(TrainingLoop[SharedBatch]):
@@ -102,7 +103,12 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
         model = self.model
         # A subclass may score in its own way.
         if type(model) is TransA and can_fuse(model.metric_weights, model.num_entities) and not label_smoothing:
-            vectors = model.entity_representations[0](entity_ids(batch))
+            entities = model.entity_representations[0]
+            if is_plain_table(entities) and entities.regularizer is None and not model.sparse:
+                vectors = model.entity_vectors  # Copying the batch's rows would take as long as scoring them.
+            else:
+                ids, batch = batch.listed()
+                vectors = entities(ids)
             translations = model.relation_representations[0](batch.rows)
             score = DiagonalScore(model.metric_weights, model.interaction.power_norm, model.supervision.metric_gradient)
             return fused_cross_entropy(vectors, translations, batch, score, factor)

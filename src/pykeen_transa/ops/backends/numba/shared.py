@@ -30,6 +30,7 @@ from .simd import (
     load_within,
     maximum,
     multiply_add,
+    prefetch,
     round_up,
     splat,
     square_root,
@@ -57,8 +58,10 @@ class Gradients(NamedTuple):
 class _Queries(NamedTuple):
     #: The queries from this one on ask for heads, and so subtract their translation.
     first_head: int
-    #: The anchors, then each query's own candidates, then the pool.
     vectors: ndarray
+    #: The rows of `vectors` that hold each query's anchor, and its own candidates.
+    anchors: ndarray
+    own: ndarray
     translations: ndarray
     #: Each query's row in `weights`, and in the other tables by relation.
     slots: ndarray
@@ -78,7 +81,9 @@ class _Pool(NamedTuple):
 
 class _Results(NamedTuple):
     losses: ndarray
-    vectors: ndarray
+    #: For each query: its q, and the g of its own candidates.
+    points: ndarray
+    own_slopes: ndarray
     translations: ndarray
     #: For each part: the sums of g and of dLoss/dw by relation, and u' g.
     slopes: ndarray
@@ -94,30 +99,37 @@ def loss_and_gradients(
     width, span = round_up(dim, LANES), round_up(size, LANES)
     rows, slots = batch.rows.flatten().unique(return_inverse=True)
     weights = weights[rows]
-    pool = pad(vectors[-size:], (0, 0, 0, span - size))
+    pool = pad(vectors[batch.pool], (0, 0, 0, span - size))
     squares = pool.square()
 
     masks = batch.own_excluded.flatten(0, 1), batch.pool_excluded.flatten(0, 1)
-    queries = _Queries(batch.anchors.shape[1], *_arrays(vectors, translations, slots, weights, *masks))
+    ids = batch.anchors.flatten(), batch.own.flatten(0, 1)
+    if any(own.min() < 0 or own.max() >= len(vectors) for own in ids):  # The kernel checks no bounds.
+        raise IndexError(f"The triples have an entity id outside the model's 0 to {len(vectors) - 1}")
+    queries = _Queries(batch.anchors.shape[1], *_arrays(vectors, *ids, translations, slots, weights, *masks))
     by_entity = pool.view(-1, LANES, dim).mT
     by_dimension = pad(pool, (0, width - dim)).view(span, -1, LANES).transpose(0, 1)
     packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.offsets.float()))
-    losses, vector_gradient, translation_gradient = empty(count), empty(*vectors.shape), empty(*translations.shape)
+    losses, translation_gradient = empty(count), empty(*translations.shape)
+    by_query = losses, empty(count, dim), empty(*queries.own.shape), translation_gradient
     shapes = (len(rows), span), (len(rows), dim), (dim, span)
     by_part = [empty(torch.get_num_threads(), *shape).zero_() for shape in shapes]
+    results = _Results(*_arrays(*by_query, *by_part))
     run_in_parts(
         _step,
         queries,
         packed,
-        _Results(*_arrays(losses, vector_gradient, translation_gradient, *by_part)),
+        results,
         power_norm,
         np.float32(factor),
         work=3 * count * span * dim,
         scratch=_BLOCK * (3 * (width + LANES) + span + LANES),
     )
 
+    vector_gradient = empty(*vectors.shape)
+    run_in_parts(_gather_gradients, queries, results, vector_gradient, work=16 * queries.own.size * dim)
     slopes, weight_gradient, products = (parts.sum(dim=0) for parts in by_part)
-    vector_gradient[-size:] = 2 * (pool * (slopes.T @ weights) - products.T)[:size]
+    vector_gradient.index_add_(0, batch.pool, 2 * (pool * (slopes.T @ weights) - products.T)[:size])
     weight_gradient.addmm_(slopes, squares)
     return factor * losses.sum(), Gradients(vector_gradient, translation_gradient, rows, weight_gradient)
 
@@ -136,8 +148,7 @@ def _step(
     q, u = at(scratch, 0), at(scratch, _BLOCK * q_step)
     pulls, g = at(scratch, 2 * _BLOCK * q_step), at(scratch, 3 * _BLOCK * q_step)
     scratch[:] = 0  # The last block's products read whole groups of rows.
-    own_slopes = np.empty((_BLOCK, 1 + queries.own_excluded.shape[1]), np.float32)
-    pool_slopes = np.empty(_BLOCK, np.float32)
+    own_slopes, pool_slopes = out.own_slopes, np.empty(_BLOCK, np.float32)
     logits = np.full(span + (own_slopes.shape[1] // LANES + 1) * LANES, _EXCLUDED, np.float32)
 
     for first in range(part * _BLOCK, count, parts * _BLOCK):
@@ -149,8 +160,8 @@ def _step(
         for i in range(size):
             query, row, slot = first + i, at(g, i * g_step), queries.slots[first + i]
             _score_pool(queries, pool, query, at(q, i * q_step), at(u, i * q_step), squared, row, logits)
-            _score_own(queries, query, at(q, i * q_step), squared, own_slopes[i], logits[span:])
-            out.losses[query], scale = _softmax(logits, span, row, own_slopes[i], factor)
+            _score_own(queries, query, at(q, i * q_step), squared, own_slopes[query], logits[span:])
+            out.losses[query], scale = _softmax(logits, span, row, own_slopes[query], factor)
             relation_slopes, summed = at(out.slopes, (part * len(queries.weights) + slot) * span), splat(0)
             for j in range(0, span, LANES):
                 slope = load(row, j) * splat(scale)
@@ -168,13 +179,13 @@ def _step(
                     store(target, j, load(target, j) + products[i])
         for i in range(size):
             point, pull = at(q, i * q_step), at(pulls, i * q_step)
-            _write_gradients(queries, out, part, first + i, point, pull, pool_slopes[i], own_slopes[i])
+            _write_gradients(queries, out, part, first + i, point, pull, pool_slopes[i])
 
 
 @inline
 def _translate(queries: _Queries, query: int, q: Pointer, u: Pointer) -> None:
     dim = queries.weights.shape[1]
-    anchor, translation = at(queries.vectors, query * dim), at(queries.translations, query * dim)
+    anchor, translation = at(queries.vectors, queries.anchors[query] * dim), at(queries.translations, query * dim)
     w, sign = at(queries.weights, queries.slots[query] * dim), splat(1 if query < queries.first_head else -1)
     for j in range(0, dim, LANES):
         point = multiply_add(sign, load_within(translation, j, dim), load_within(anchor, j, dim))
@@ -225,12 +236,16 @@ def _score_own(queries: _Queries, query: int, q: Pointer, squared: bool, slopes:
     dim = queries.weights.shape[1]
     w = at(queries.weights, queries.slots[query] * dim)
     for k in range(len(slopes)):
-        candidate, terms = at(queries.vectors, (len(queries.slots) + query * len(slopes) + k) * dim), splat(0)
+        prefetch(at(queries.vectors, queries.own[min(query + 1, len(queries.own) - 1), k] * dim), dim)
+        if k and queries.own_excluded[query, k - 1]:
+            logits[k], slopes[k] = _EXCLUDED, 0
+            continue
+        candidate, terms = at(queries.vectors, queries.own[query, k] * dim), splat(0)
         for j in range(0, dim, LANES):
             x = load(q, j) - load_within(candidate, j, dim)
             terms = multiply_add(x * x, load_within(w, j, dim), terms)
         distance = total(terms) if squared else np.sqrt(total(terms))
-        logits[k] = _EXCLUDED if k and queries.own_excluded[query, k - 1] else -distance
+        logits[k] = -distance
         slopes[k] = -1 if squared else -0.5 / distance if distance else 0
 
 
@@ -278,11 +293,10 @@ def _write_gradients(
     q: Pointer,
     pull: Pointer,
     pool_slope: float,
-    own_slopes: ndarray,
 ) -> None:
     """`pull` is the query's g C, and `pool_slope` the sum of its g."""
     dim, slot = queries.weights.shape[1], queries.slots[query]
-    first_own = (len(queries.slots) + query * len(own_slopes)) * dim
+    own, own_slopes = queries.own[query], out.own_slopes[query]
     weight_gradient = at(out.weights, (part * len(queries.weights) + slot) * dim)
     sign = splat(1 if query < queries.first_head else -1)
     for j in range(0, dim, LANES):
@@ -291,10 +305,28 @@ def _write_gradients(
         first_moment = splat(pool_slope) * point - load(pull, j)
         second_moment = point * (first_moment - load(pull, j))
         for k in range(len(own_slopes)):
-            x = point - load_within(at(queries.vectors, first_own + k * dim), j, dim)
+            x = point - load_within(at(queries.vectors, own[k] * dim), j, dim)
             weighted = splat(own_slopes[k]) * x
             first_moment, second_moment = first_moment + weighted, multiply_add(weighted, x, second_moment)
-            store_within(at(out.vectors, first_own + k * dim), j, dim, splat(0) - twice_w * weighted)
-        store_within(at(out.vectors, query * dim), j, dim, twice_w * first_moment)
+        store_within(at(out.points, query * dim), j, dim, point)
         store_within(at(out.translations, query * dim), j, dim, sign * twice_w * first_moment)
         add_within(weight_gradient, j, dim, second_moment)
+
+
+@kernel
+def _gather_gradients(part: int, parts: int, _: ndarray, queries: _Queries, results: _Results, out: ndarray) -> None:
+    """Add up the gradients of the anchors and the own candidates. Each part has its own rows, so none collide."""
+    dim, low, high = out.shape[1], len(out) * part // parts, len(out) * (part + 1) // parts
+    out[low:high] = 0
+    for query, anchor in enumerate(queries.anchors):
+        if low <= anchor < high:
+            sign, translation = splat(1 if query < queries.first_head else -1), at(results.translations, query * dim)
+            for j in range(0, dim, LANES):
+                add_within(at(out, anchor * dim), j, dim, sign * load_within(translation, j, dim))
+        q, w = at(results.points, query * dim), at(queries.weights, queries.slots[query] * dim)
+        for k in range(queries.own.shape[1]):
+            row, slope = queries.own[query, k], results.own_slopes[query, k]
+            if low <= row < high and slope != 0:
+                for j in range(0, dim, LANES):
+                    x = load_within(q, j, dim) - load_within(at(queries.vectors, row * dim), j, dim)
+                    add_within(at(out, row * dim), j, dim, splat(-2 * slope) * load_within(w, j, dim) * x)
