@@ -39,6 +39,7 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
         :param stand_in: Under cross-entropy, an entity of the pool counts for (entities / negatives) to this power.
             At 1 the pool stands in for the whole graph, which suits sparse graphs.
         :param neighbours: How many negatives of its own each query gets, one or two steps from its head or tail.
+            Those that another relation implies, as an inverse does, are spared.
         :param kwargs: Passed to :class:`pykeen.training.TrainingLoop`.
         """
         super().__init__(**kwargs)
