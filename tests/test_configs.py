@@ -33,6 +33,14 @@ def test_a_control_gets_the_same_dimension_negatives_and_epochs(name, control):
     assert {key for key in own if own[key] != other[key]} <= {"model_kwargs", "optimizer_kwargs"}
 
 
+@pytest.mark.parametrize("name", ["fb15k", "fb15k237"])
+def test_a_quick_run_ends_with_its_schedule(name):
+    own, quick = (experiment(each)["pipeline"] for each in (name, f"{name}-quick"))
+    epochs = quick["training_kwargs"]["num_epochs"]
+    assert epochs < own["training_kwargs"]["num_epochs"]
+    assert quick == settings.override(own, None, epochs, None)
+
+
 @pytest.mark.parametrize("name", SETS)
 def test_the_default_hpo_ranges_cover_them(name):
     options = experiment(name)["pipeline"]["model_kwargs"]

@@ -47,7 +47,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     hpo_default: ClassVar[Mapping[str, Any]] = {
         "embedding_dim": {"type": int, "low": 32, "high": 256, "q": 16},
         "metric_start": {"type": "categorical", "choices": ["identity", "ones"]},
-        "metric_scale": {"type": float, "low": 0.1, "high": 20.0, "log": True},
+        "metric_scale": {"type": float, "low": 0.1, "high": 100.0, "log": True},
         "metric_rate": {"type": float, "low": 0.005, "high": 0.5, "log": True},
     }
 
