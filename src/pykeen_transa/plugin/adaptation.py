@@ -22,6 +22,8 @@ from .representations import is_plain_table, vectors_of
 
 #: Losses that want true triples to score 0 or above, which no distance does.
 _AIM_AT_ZERO = PointwiseLoss, AdversarialBCEWithLogitsLoss
+#: Entries of a shared batch's own residuals that a CPU holds at a time. More would fall out of its cache.
+_CPU_RESIDUALS = 2**19
 
 
 class Adaptation:
@@ -69,7 +71,10 @@ class Adaptation:
             self._add_as_in_paper(batch["positives"], batch["negatives"], batch.get("masks"))
             self._saw_negatives = True
         if self.rule.update == "paper" and isinstance(batch, SharedBatch):
-            self._add_shared_as_in_paper(batch)
+            queries, entries = batch.anchors.shape[1], batch.own[:, 0].numel() * self.model.metric_weights.shape[-1]
+            size = max(1, _CPU_RESIDUALS // entries) if batch.own.is_cpu else queries
+            for start in range(0, queries, size):
+                self._add_shared_as_in_paper(batch.part(start, start + size))
             self._saw_negatives = True
         if self.rule.update == "step":
             self._batches += 1
