@@ -1,0 +1,75 @@
+"""Ids of different kinds. An id that several types share is labelled `type:id`, and any other stays as it is."""
+
+import re
+
+import pandas as pd
+
+from .labels import Known
+from .roles import TYPE, find, find_roles, stem
+from .table import TEXT, Request, Table
+
+#: What tells two columns of one kind apart: user1 and user2, or from_user and to_user.
+_SIDE = "^(from|to|source|target|src|dst|head|tail|start|end)|(from|to|[0-9]|[ab])$"
+
+
+def type_column(table: Table, position: int | None) -> int | None:
+    """Return the column with the types of this one's ids, such as `head_type` for `head_id`."""
+    own = re.escape(stem(table.name(position)))
+    return find(table.names, [own + pattern for pattern in TYPE]) if own else None
+
+
+def check_kinds(table: Table, head: int, tail: int, request: Request) -> None:
+    """Refuse two differently named columns of numbers that collide, if nothing says whether they are one kind."""
+    names = [table.name(head), table.name(tail)]
+    kinds = [stem(name) for name in names]
+    are_alike = len({stem(re.sub(_SIDE, "", kind)) for kind in kinds}) == 1 or find_roles(names)[::2] == [0, 1]
+    is_said = request.layout.get("types") is not None or request.known.end_types
+    if is_said or are_alike or not all(map(str.isidentifier, kinds)):
+        return
+    are_numbers = table.share(head, r"^\d+$") == table.share(tail, r"^\d+$") == 1
+    if are_numbers and (shared := set(table[head].unique()) & set(table[tail].unique())):
+        raise ValueError(
+            f"its columns {names} both have the id {min(shared)}. "
+            f"Set `types={kinds}` if they number different things, or `types=False` if both are of one kind"
+        )
+
+
+def label_ids(ids: list[str], kinds: list[str], known: Known, split: bool | None = None) -> list[str]:
+    """Return the label for each distinct pair of an id and its type, which is "" if nothing says it.
+
+    :param split: Whether an id with several types is several things. By default a number is, and a word is refused.
+    """
+    types: dict[str, set[str]] = {}
+    for label, kind in [*known.types.items(), *zip(ids, kinds, strict=True)]:
+        types.setdefault(label.removeprefix(f"{kind}:"), set()).update([kind] if kind else [])
+    labels = []
+    for own_id, kind in zip(ids, kinds, strict=True):
+        is_the_models = own_id in known.entities and kind in ("", known.types.get(own_id, kind))
+        is_shared = len(types.get(own_id, ())) > 1 and split is not False and own_id not in ("", "?")
+        if f"{kind}:{own_id}" not in known.entities and (is_the_models or not is_shared):
+            labels.append(own_id)
+        elif kind and (split or own_id.isdecimal() or f"{kind}:{own_id}" in known.entities):
+            labels.append(f"{kind}:{own_id}")
+        else:
+            remedy = "Set `types=True` if each type has ids of its own, or `types=False` if it is one entity"
+            remedy = remedy if kind else "Say which is meant, by a column of types, by `types`, or as type:id"
+            raise ValueError(f"the id {own_id!r} has the types {sorted(types[own_id])}. {remedy}")
+    return labels
+
+
+def label_ends(edges: pd.DataFrame, request: Request) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
+    """Give the edges' heads and tails their labels. Return the entities' types, and those of each relation's ends."""
+    for side, column in enumerate(("head_type", "tail_type")):
+        usual = edges["relation"].map({relation: ends[side] for relation, ends in request.known.end_types.items()})
+        edges[column] = edges.get(column, usual).astype(TEXT).replace("", None).fillna(usual.astype(TEXT)).fillna("")
+    ends = pd.concat([edges[[end, f"{end}_type"]].set_axis(["id", "type"], axis=1) for end in ("head", "tail")])
+    pairs, split = ends.drop_duplicates(), request.layout.get("types")
+    labels = label_ids(
+        pairs["id"].tolist(), pairs["type"].tolist(), request.known, split if split is None else bool(split)
+    )
+    labelled = pd.array(labels, TEXT).take(ends.groupby(["id", "type"], sort=False).ngroup().to_numpy())
+    edges["head"], edges["tail"] = labelled[: len(edges)], labelled[len(edges) :]
+    types = pairs.assign(id=labels).query("type != ''").drop_duplicates("id", keep=False)
+    signatures = edges[["relation", "head_type", "tail_type"]].drop_duplicates().drop_duplicates("relation", keep=False)
+    end_types = {relation: (head, tail) for relation, head, tail in signatures.to_numpy().tolist() if head and tail}
+    return dict(types.to_numpy().tolist()), end_types

@@ -1,0 +1,96 @@
+"""Ids of different kinds."""
+
+import pandas as pd
+import pytest
+from reading_files import advice, known_of, rows_of
+
+from pykeen_transa.io import read, read_names
+
+LOANS = pd.DataFrame({"readerId": [1, 2, 2, 7], "bookId": [2, 1, 9, 9]})
+OPTIONS = {"relation_name": "borrowed", "types": ("reader", "book")}
+LABELLED = [["reader:1", "book:2"], ["reader:2", "book:1"], ["reader:2", "9"], ["7", "9"]]
+KNOWN = known_of(LOANS, **OPTIONS)
+TYPED = ["head_type", "head_id", "relation", "tail_type", "tail_id"]
+
+
+def ends(source, **options):
+    return [row[::2] for row in rows_of(source, **options)]
+
+
+def test_colliding_numbers_are_refused_and_then_told_apart():
+    with pytest.raises(ValueError, match="both have the id 1") as refusal:
+        read(LOANS, relation_name="borrowed")
+    apart, together = (dict([option]) for option in advice(refusal.value))
+    assert ends(LOANS, relation_name="borrowed", **apart) == LABELLED
+    assert ends(LOANS, relation_name="borrowed", **together) == LOANS.astype(str).to_numpy().tolist()
+    assert {label: KNOWN.types[label] for label in ("book:2", "9", "7")} == {
+        "book:2": "book",
+        "9": "book",
+        "7": "reader",
+    }
+
+
+@pytest.mark.parametrize(
+    "names", [["source", "target"], ["user1", "user2"], ["from_user_id", "to_user_id"], ["FromNodeId", "ToNodeId"]]
+)
+def test_columns_of_one_kind_are_not_refused(names):
+    assert ends(LOANS.set_axis(names, axis=1), relation_name="knows")[0] == ["1", "2"]
+
+
+def test_columns_of_types():
+    rows = [["farm", 1, "grows", "crop", 1], ["pest", 5, "visits", "farm", 1], ["pest", 5, "visits", "crop", 1]]
+    reading = read(pd.DataFrame(rows, columns=TYPED))
+    assert reading.rows[["head", "tail"]].to_numpy().tolist() == [
+        ["farm:1", "crop:1"],
+        ["5", "farm:1"],
+        ["5", "crop:1"],
+    ]
+    assert reading.types == {"farm:1": "farm", "crop:1": "crop", "5": "pest"}
+    assert reading.end_types == {"grows": ("farm", "crop")}
+
+
+def test_a_word_with_two_types_may_be_one_entity_or_two():
+    frame = pd.DataFrame([["person", "Paris", "lives_in", "city", "Paris"]], columns=TYPED)
+    with pytest.raises(ValueError, match=r"'Paris' has the types \['city', 'person'\]") as refusal:
+        read(frame)
+    apart, together = (dict([option]) for option in advice(refusal.value))
+    assert ends(frame, **apart) == [["person:Paris", "city:Paris"]]
+    assert ends(frame, **together) == [["Paris", "Paris"]]
+
+
+def test_several_files_are_labelled_together():
+    assert ends([LOANS[:1], LOANS[1:]], **OPTIONS) == LABELLED
+
+
+@pytest.mark.parametrize("options", [{}, {"types": ("reader", "book")}])
+def test_later_files_find_the_same_entities(options):
+    asked = [["1", "borrowed", ""], ["", "borrowed", "1"], ["reader:2", "borrowed", "book:9"]]
+    assert ends(asked, known=KNOWN, queries=True, **options) == [["reader:1", ""], ["", "book:1"], ["reader:2", "9"]]
+    # 9 is a book and 7 a reader, and they keep their labels.
+    added = read([["9", "borrowed", "7"], ["30", "borrowed", "9"]], known=KNOWN, update=True, **options)
+    assert added.rows[["head", "tail"]].to_numpy().tolist() == [["reader:9", "book:7"], ["30", "9"]]
+    assert added.types == {"reader:9": "reader", "book:7": "book", "30": "reader", "9": "book"}
+
+
+def test_a_shared_id_under_a_new_relation_needs_its_type():
+    with pytest.raises(ValueError, match=r"'1' has the types \['book', 'reader'\]"):
+        read([["1", "cites", "9"]], known=KNOWN, update=True)
+    assert ends([["book:1", "cites", "9"]], known=KNOWN, update=True) == [["book:1", "9"]]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"bookId": [1, 9], "title": ["Emma", "Ulysses"]},
+        {"id": [1, 9], "name": ["Emma", "Ulysses"], "type": "book"},
+        {"id": [1, 9, 2], "name": ["Emma", "Ulysses", ""], "description": "a novel"},
+        {"id": ["book:1", "book:9"], "name": ["Emma", "Ulysses"]},
+    ],
+)
+def test_names_go_to_the_right_kind(table):
+    assert read_names(pd.DataFrame(table), KNOWN).names == {"book:1": "Emma", "9": "Ulysses"}
+
+
+def test_names_that_could_be_of_either_kind():
+    with pytest.raises(ValueError, match="column of types"):
+        read_names({1: "Emma"}, KNOWN)
