@@ -47,6 +47,7 @@ def given(request, write):
         ("Source,Target,Type,Id,Label", "{h},{t},Directed,{n},{r}"),
         ("id,predicate,category,relation,subject,object", "e{n},{r},Association,,{h},{t}"),
         ("drug,disease,relation", "{h},{t},{r}"),
+        ("?drug,?how,?what", "{h},{r},{t}"),
         ("from,to,label", "{h},{t},{r}"),
         ("source,effect,target", "{h},{r},{t}"),
         ("drug,relation,disease", "{h},{r},{t}"),
@@ -131,6 +132,7 @@ def test_a_truth_column_that_is_absent_or_unclear(given):
     [
         (None, "{h},{t}"),
         ("source,target", "{h},{t}"),
+        ("source,weight,target", "{h},0.{n}5,{t}"),
         ("to,from,weight", "{t},{h},0.{n}5"),
         (None, "{h},{t},0.{flag}5"),
     ],
@@ -163,6 +165,11 @@ def test_wrapping_is_refused(given, template):
 )
 def test_a_row_whose_labels_are_data_is_no_header(write, rows):
     assert rows_of(write(table("{h}\t{r}\t{t}", rows))) == rows
+
+
+def test_a_first_row_with_ids_like_the_others_is_a_triple(write):
+    rows = [[f"/m/{word}", f"/{word}/of", f"/m/{word}s"] for word in DRUGS]
+    assert rows_of(write(table("{h},{r},{t}", rows))) == rows
 
 
 def test_a_row_that_could_be_either_is_refused(write):

@@ -1,5 +1,7 @@
 """Ids of different kinds."""
 
+import dataclasses
+
 import pandas as pd
 import pytest
 from reading_files import advice, known_of, rows_of
@@ -49,6 +51,11 @@ def test_columns_of_types():
     assert reading.end_types == {"grows": ("farm", "crop")}
 
 
+def test_neo4js_id_spaces_are_types():
+    frame = LOANS.set_axis([":START_ID(reader)", ":END_ID(book)"], axis=1)
+    assert ends(frame, relation_name="borrowed") == LABELLED
+
+
 def test_a_word_with_two_types_may_be_one_entity_or_two():
     frame = pd.DataFrame([["person", "Paris", "lives_in", "city", "Paris"]], columns=TYPED)
     with pytest.raises(ValueError, match=r"'Paris' has the types \['city', 'person'\]") as refusal:
@@ -72,9 +79,17 @@ def test_later_files_find_the_same_entities(options):
     assert added.types == {"reader:9": "reader", "book:7": "book", "30": "reader", "9": "book"}
 
 
+@pytest.mark.parametrize(("head", "tail"), [("1", "2"), ("aspirin", "flu")])
+def test_a_question_may_have_its_types_the_wrong_way_round(head, tail):
+    model = known_of(pd.DataFrame([["drug", head, "treats", "illness", tail]], columns=TYPED))
+    assert ends([[tail, "treats", head]], known=model) == [[tail, head]]
+    assert read([[head, "treats", "gout"]], known=model, update=True).types["gout"] == "illness"
+
+
 def test_a_shared_id_under_a_new_relation_needs_its_type():
-    with pytest.raises(ValueError, match=r"'1' has the types \['book', 'reader'\]"):
-        read([["1", "cites", "9"]], known=KNOWN, update=True)
+    for model in (KNOWN, dataclasses.replace(KNOWN, end_types={})):
+        with pytest.raises(ValueError, match=r"'1' has the types \['book', 'reader'\]"):
+            read([["1", "cites", "9"]], known=model, update=True)
     assert ends([["book:1", "cites", "9"]], known=KNOWN, update=True) == [["book:1", "9"]]
 
 

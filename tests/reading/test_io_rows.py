@@ -54,6 +54,18 @@ def test_a_plain_no_among_other_words(write):
     assert rows_of(path, where="status != rejected") == FRAME[TRUTH].to_numpy().tolist()
 
 
+@pytest.mark.parametrize(("name", "words"), [("confidence", "0 0.4 NA"), ("checked", "y n ?")])
+def test_a_few_other_words_do_not_hide_the_verdicts(name, words):
+    with pytest.raises(ValueError, match="mark rows as true or false"):
+        read(FRAME.assign(**{name: (3 * words.split())[:7]}))
+
+
+def test_a_no_in_a_further_cell_of_a_few_rows(write):
+    with pytest.raises(ValueError, match="as 'NOT' does") as refusal:
+        read(write(marked("q", "", "NOT").partition("\n")[2]), columns=[0, 1, 2])
+    assert advice(refusal.value)[0] == ("truth_column", 3)
+
+
 def test_a_verdict_needs_no_option_and_a_blank_one_is_passed_over(caplog):
     frame = FRAME.assign(Verdict=["Accept", "reject", None, "x", "NO", " yes ", ""])
     reading = read(frame, known=known_of(ROWS), update=True)

@@ -42,6 +42,7 @@ FORMS = {
     "repeated header": FRAME[:3].to_csv(index=False) + FRAME[3:].to_csv(index=False),
     "joined and quoted": "".join("\ufeff" + part.to_csv(index=False, quoting=1) for part in (FRAME[:3], FRAME[3:])),
     "R's row numbers": FRAME.set_axis(range(1, 7)).to_csv(index_label=False),
+    "comments with %": "% a graph\n% 6\t2\n" + TSV,
     "comments with !": "!gaf-version: 2.2\n!\n!a note, with commas, in it\n" + TSV,
     "title with a comma": "Graph, version 2\n,,\n" + FRAME.to_csv(index=False),
     "Excel's hint": "sep=;\n" + FRAME.to_csv(sep=";", index=False),

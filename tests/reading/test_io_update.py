@@ -65,7 +65,7 @@ SHEET = pd.DataFrame(
         "reason": "a path, by Juno",
     }
 )
-VERDICTS = ["accept", "Reject", "x", "no", None]
+VERDICTS = ["accept", "Reject.", "x", "no", None]
 
 
 def assert_verdicts(source):

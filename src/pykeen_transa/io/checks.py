@@ -1,6 +1,7 @@
 """Holds the chosen columns against the data, and refuses what would give another graph than the user means."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -68,8 +69,9 @@ def check_roles(table: Table, roles: list[int], others: list[int], request: Requ
     if problem:
         raise ValueError(f"{problem}. If all is right as it is, set {table.advice(*roles)}")
     spellings: dict[str, str] = {}
-    for label in sorted(table[roles[1]].unique().tolist()):
-        if (first := spellings.setdefault(label.casefold().removesuffix("."), label)) != label:
+    for label in sorted({*table[roles[1]].unique().tolist(), *request.known.relations}):
+        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().removesuffix("."), label)
+        if first != label:
             table.notes.append(f"{first!r} and {label!r} count as two relations")
             break
 
@@ -79,6 +81,8 @@ def _wrong_order(table: Table, roles: list[int], request: Request) -> str | None
     as_entity, as_relation = (known_share(table, relation, role, request) for role in ("head", "relation"))
     if as_relation >= 0.5 and not as_entity:
         return None
+    if table.share(relation, r"^-?\d*[.,]\d+$") > 0.5:
+        return f"its column {table.describe(relation)} seems to hold weights. {_as_edge_list(table, roles)}"
     order = likelier_order(table, roles, trusted=find_roles(table.names)[1] == relation)
     if not order and as_entity >= 0.5 and not as_relation and table.share(relation, NUMERIC) < 1:
         order = [relation, head, tail] if known_share(table, tail, "head", request) else [head, tail, relation]

@@ -38,10 +38,8 @@ def choose_columns(table: Table, free: list[int], request: Request) -> Roles:
     rest = [position for position in used if position not in roles and not is_direction(table, position)]
     # Queries may lack the column that they ask for.
     is_ours = all(table.name(position) in ROLES for position in roles if position is not None)
-    is_left_out = request.queries and (
-        is_ours or not any(known_share(table, i, ROLES[m], request) for i in rest for m in missing)
-    )
-    if not missing or (len(missing) == 1 and is_left_out):
+    is_elsewhere = (known_share(table, position, ROLES[index], request) for position in rest for index in missing)
+    if not missing or (len(missing) == 1 and request.queries and (is_ours or not any(is_elsewhere))):
         return roles
     rest = _narrow(table, rest, len(missing), request)
     if len(rest) < len(missing) and request.queries:
@@ -52,9 +50,9 @@ def choose_columns(table: Table, free: list[int], request: Request) -> Roles:
     problem = f"it has {len(used)} column(s), and not just one with a usual name for the {ROLES[missing[0]]}"
     if len(used) > 2:
         problem += f". Set {_guess(table, roles, missing, rest) or '`columns` to those that you want'}"
-    raise ValueError(
-        problem + (f". If it is an edge list, set {EDGE_LIST}" if missing == [1] or len(used) == 2 else "")
-    )
+    if missing == [1] or len(used) == 2:
+        problem += f". If it is an edge list, set {EDGE_LIST}"
+    raise ValueError(problem)
 
 
 def _by_name(table: Table, candidates: list[int], is_edge_list: bool) -> Roles:

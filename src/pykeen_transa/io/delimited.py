@@ -18,7 +18,7 @@ from .source import MAX_LINE_BYTES
 from .table import TEXT, Table, padded
 
 #: The way in which comments start, and labels such as #metoo do not.
-COMMENT = r"^[#!](\s|[#!]|$)"
+COMMENT = r"^[#!%](\s|[#!%]|$)"
 #: In SPARQL's and KGTK's tab-separated files, quotes mark a literal.
 _TERMS = r"\?\w+\t\?|<\S+>\t<|(.*\t)?node1\tlabel\tnode2"
 
@@ -40,7 +40,7 @@ def read_delimited(text: bytes, sample: list[str], given: str | None, max_column
         text = re.sub(rb"\n#+ .*", lambda line: line[0] if _is_csv(line[0], delimiter) else b"\n#", b"\n" + text)[1:]
     is_quoted = b'"' in text and not re.match(_TERMS, sample[0]) and _is_csv(text, delimiter)
     cells = _parse(text, delimiter, width, is_quoted, max_columns)
-    if is_quoted and len(cells) < np.count_nonzero(np.frombuffer(text, np.uint8, len(text) - 1) == ord("\n")) + 1:
+    if is_quoted and len(cells) < text.count(b"\n", 0, -1) + 1:
         breaks = sum(cells[position].str.count("\n") for position in cells)
         cells.index += np.cumsum(breaks) - breaks
         # Two stray quotes would join the lines between them into one label, though each of those is a whole row.
@@ -78,7 +78,9 @@ def _is_csv(text: bytes, delimiter: str) -> bool:
     cells = [f' *("{quoted}" *|{other})' for quoted, other in styles]
     # A title may have been typed above the table.
     patterns = [rf'^(([^"\n{between}]*|{cell}({between}{cell})*)(\n|$))*$' for cell in cells]
-    return any(pc.match_substring_regex(pa.scalar(text, pa.large_binary()), pattern).as_py() for pattern in patterns)
+    buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int64)), pa.py_buffer(text)]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, buffers)  # Any other way would copy the text.
+    return any(pc.match_substring_regex(whole, pattern)[0].as_py() for pattern in patterns)
 
 
 def _parse(text: bytes, delimiter: str, width: int, is_quoted: bool, max_columns: int) -> pd.DataFrame:

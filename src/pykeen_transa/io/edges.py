@@ -1,5 +1,6 @@
 """The steps that find the edges in one table, whatever format it came in."""
 
+import re
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -51,7 +52,9 @@ def find_edges(table: Table, request: Request) -> Edges:
 
     types = [kinds.type_column(table, end) for end in (head, tail)]
     direction = next((position for position in free if rows.is_direction(table, position)), None)
-    others = [i for i in free if i not in [*roles, *types, direction, *selected] and (table[i] != "").any()]
+    others = [
+        i for i in table.cells if i not in [*roles, *types, truth, direction, *selected] and (table[i] != "").any()
+    ]
     if truth is None:
         rows.refuse_doubts(table, others, request)
     verdicts = {} if truth is None else {"truth": rows.read_truth(table, truth)}
@@ -71,6 +74,8 @@ def find_edges(table: Table, request: Request) -> Edges:
             cells[column] = table.constant(given[side])
         elif types[side] is not None:
             cells[column] = table[types[side]]
+        elif space := re.search(r"_ID\((\w+)\)$", table.name(roles[2 * side])):  # As in Neo4j's :START_ID(Person).
+            cells[column] = table.constant(space[1])
     if direction is not None:
         cells["undirected"] = matches(table[direction], "(?i)^(undirected|mutual)$")
     return Edges(cells, texts, list(map(table.describe, chosen)), list(map(table.describe, others)))

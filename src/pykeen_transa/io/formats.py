@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from importlib import import_module
 from os import PathLike, fspath
@@ -41,7 +42,8 @@ def read_file(path: str | PathLike[str], layout: Layout, max_columns: int = 200)
     if content.startswith(b"PAR1\x15"):  # With the first byte of what follows, since PAR1 is also a gene.
         return _read_parquet(content)
     if content.startswith(ZIP):
-        return _read_workbook(content, layout.get("sheet"), max_columns)
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles that it would not save.
+            return _read_workbook(content, layout.get("sheet"), max_columns)
     for start, description in _FOREIGN.items():
         if re.match(start, content[:10_000].removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
             raise ValueError(f"it is {description}")
@@ -77,8 +79,9 @@ def _read_json(text: str) -> pd.DataFrame:
         raise ValueError(f"it is not valid JSON, near {error.doc[max(0, error.pos - 60) :][:80]!r}") from None
     if len(records) == 1 and isinstance(records[0], list) and isinstance(records[0][0], dict | list):
         records = records[0]
-    if len(set(map(type, records))) > 1:
-        raise ValueError("it is JSON, but its records are not all objects or all arrays")
+    is_document = len(records) == 1 and re.search(r'":\s*(\[\s*\{|\{\s*")', text)
+    if is_document or len(set(map(type, records))) > 1:
+        raise ValueError("it is JSON, but no list of like records. Save just the rows, as JSON or CSV")
     return pd.DataFrame(padded(records), dtype=object)
 
 

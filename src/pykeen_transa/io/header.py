@@ -16,13 +16,13 @@ _ASK = "Set `header=True` if it is a header, or `header=False` if it is a triple
 def drop_comments(table: Table) -> None:
     """Drop blank rows and comments. "#metoo" is a label, and so is "# of wheels" in a row like the others."""
     table.drop(~table.filled().any(axis=1))
-    if not (marked := table[0].str.startswith(("#", "!")).to_numpy(bool)).any():
+    if not (marked := table[0].str.startswith(("#", "!", "%")).to_numpy(bool)).any():
         return
     rows, others = table.cells[marked], table.cells[~marked]
     # Prose has commas and spaces too, but its parts are not the labels of other rows.
     is_row = np.any([_among(rows[position], others[position]) for position in rows][1:], axis=0)
     is_row |= np.array([table.delimiter in ("\t", None) or None not in find_roles(row) for row in rows.to_numpy()])
-    is_struck_out = np.any([_among(rows[0].str.lstrip("#! "), others[position]) for position in rows], axis=0)
+    is_struck_out = np.any([_among(rows[0].str.lstrip("#!% "), others[position]) for position in rows], axis=0)
     is_lone = table.filled()[marked].sum(axis=1) < 2
     is_comment = is_lone | (matches(rows[0], COMMENT) & (is_struck_out | ~is_row))
     table.drop(table.cells.index.isin(rows.index[is_comment]), "comment line(s)")
@@ -39,14 +39,19 @@ def repeats(table: Table, cells: list[str]) -> np.ndarray:
 
 
 def _recurring(table: Table, cells: list[str], request: Request) -> list[bool]:
-    """Say which cells are data: other rows have them, perhaps with other digits, or the model does."""
+    """Say which cells are data: other rows have them, or ids like them, or the model does."""
     is_copy = repeats(table, cells)
     rest = Table(table.cells[~is_copy] if is_copy[1:].any() else table.cells.iloc[int(is_copy[0]) :])
-    shapes = {shape(label) for position in rest.cells for label in rest.sample(position)}
+    families = {_family(label) for position in rest.cells for label in rest.sample(position)}
     return [
-        bool(cell) and (shape(cell) in shapes or request.known.recognizes(cell) or (rest.cells == cell).any(axis=None))
+        bool(cell) and (_family(cell) in families or request.known.has(cell) or (rest.cells == cell).any(axis=None))
         for cell in cells
     ]
+
+
+def _family(label: str) -> str:
+    """Return what ids of one kind share: their start up to a slash or a colon, and all but their digits."""
+    return shape(re.sub(r"(?<=[/:])[^/:]*$", "", label))
 
 
 def take_header(table: Table, request: Request) -> None:
@@ -79,6 +84,8 @@ def _is_header(table: Table, cells: list[str], request: Request) -> bool:
     # pandas heads its index column with nothing, and unnamed columns with their numbers.
     if set(options) & set(cells) or (len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]):
         return True
+    if cells and all(re.fullmatch(r"\?\w+", cell) for cell in cells):  # SPARQL's variables.
+        return True
     named = [position for position in find_roles(cells) if position is not None]
     is_whole, relation = len(named) == min(3, len(cells)), find(cells, SURE_RELATION)
     if len(named) < 2 and not {"relation", "relationship", "predicate"} & set(map(plain, cells)):
@@ -101,6 +108,8 @@ def _is_unusual_header(table: Table, request: Request) -> bool:
     cells, last, rest = table.row(0), table.row(-1), Table(table.cells.iloc[1:])
     is_whole = len(cells) >= min(3, len(last)) and "?" not in cells and not (request.queries and "" in cells)
     if not is_whole or not len(rest) or any(_recurring(table, cells, request)):
+        return False
+    if any(map(request.known.recognizes, cells)):
         return False
     are_words = len(rest) > 4 and not any(re.match(NUMERIC, cell) for cell in cells)
     is_above_numbers = are_words and any(rest.share(position, NUMERIC) == 1 for position in range(len(cells)))

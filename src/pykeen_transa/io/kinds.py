@@ -6,7 +6,7 @@ import pandas as pd
 
 from .labels import Known
 from .roles import TYPE, find, find_roles, stem
-from .table import TEXT, Request, Table
+from .table import TEXT, Request, Table, matches
 
 #: What tells two columns of one kind apart: user1 and user2, or from_user and to_user.
 _SIDE = "^(from|to|source|target|src|dst|head|tail|start|end)|(from|to|[0-9]|[ab])$"
@@ -39,13 +39,13 @@ def label_ids(ids: list[str], kinds: list[str], known: Known, split: bool | None
 
     :param split: Whether an id with several types is several things. By default a number is, and a word is refused.
     """
-    types: dict[str, set[str]] = {}
-    for label, kind in [*known.types.items(), *zip(ids, kinds, strict=True)]:
-        types.setdefault(label.removeprefix(f"{kind}:"), set()).update([kind] if kind else [])
+    types = {own_id: set(known.types_by_id.get(own_id, ())) for own_id in ids}
+    for own_id, kind in zip(ids, kinds, strict=True):
+        types[own_id] |= {kind} - {""}
     labels = []
     for own_id, kind in zip(ids, kinds, strict=True):
         is_the_models = own_id in known.entities and kind in ("", known.types.get(own_id, kind))
-        is_shared = len(types.get(own_id, ())) > 1 and split is not False and own_id not in ("", "?")
+        is_shared = len(types[own_id]) > 1 and split is not False and own_id not in ("", "?")
         if f"{kind}:{own_id}" not in known.entities and (is_the_models or not is_shared):
             labels.append(own_id)
         elif kind and (split or own_id.isdecimal() or f"{kind}:{own_id}" in known.entities):
@@ -59,14 +59,20 @@ def label_ids(ids: list[str], kinds: list[str], known: Known, split: bool | None
 
 def label_ends(edges: pd.DataFrame, request: Request) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
     """Give the edges' heads and tails their labels. Return the entities' types, and those of each relation's ends."""
-    for side, column in enumerate(("head_type", "tail_type")):
-        usual = edges["relation"].map({relation: ends[side] for relation, ends in request.known.end_types.items()})
-        edges[column] = edges.get(column, usual).astype(TEXT).replace("", None).fillna(usual.astype(TEXT)).fillna("")
+    known = request.known
+    for side, end in enumerate(("head", "tail")):
+        # The relation gives a type only to an id that needs one. A question may well have a label of another type.
+        needs_type = edges[end].isin(known.shared_ids).to_numpy(bool)
+        if request.update or known.shared_ids:
+            is_new = known.entities.get_indexer(edges[end].astype(object)) < 0
+            needs_type = needs_type | is_new | matches(edges[end], r"^\d+$")
+        usual = edges["relation"].map({relation: ends[side] for relation, ends in known.end_types.items()})
+        usual = usual.astype(TEXT).where(needs_type).fillna("")
+        given = edges.get(f"{end}_type", usual).fillna("")
+        edges[f"{end}_type"] = given.where(given != "", usual)
     ends = pd.concat([edges[[end, f"{end}_type"]].set_axis(["id", "type"], axis=1) for end in ("head", "tail")])
     pairs, split = ends.drop_duplicates(), request.layout.get("types")
-    labels = label_ids(
-        pairs["id"].tolist(), pairs["type"].tolist(), request.known, split if split is None else bool(split)
-    )
+    labels = label_ids(pairs["id"].tolist(), pairs["type"].tolist(), known, split if split is None else bool(split))
     labelled = pd.array(labels, TEXT).take(ends.groupby(["id", "type"], sort=False).ngroup().to_numpy())
     edges["head"], edges["tail"] = labelled[: len(edges)], labelled[len(edges) :]
     types = pairs.assign(id=labels).query("type != ''").drop_duplicates("id", keep=False)

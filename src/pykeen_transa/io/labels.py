@@ -51,23 +51,43 @@ class Known(Annotations):
         """Return the labels that a head, a relation or a tail may mean: by their spelling, or else by their name."""
         if (label := self.label(text)) in (self.relations if role == "relation" else self.entities):
             return [label]
-        ways = [("label", canonical(text)), ("name", canonical(text)), ("any case", canonical(text).casefold())]
-        return next(filter(None, (self._lookup.get((role == "relation", *way)) for way in ways)), [])
+        lookup, text = self._relation_lookup if role == "relation" else self._entity_lookup, canonical(text)
+        ways = [("label", text), ("name", text), ("any case", text.casefold())]
+        return next((lookup[way] for way in ways if way in lookup), [])
 
     def recognizes(self, text: str) -> bool:
-        return bool(self.meanings(text, "head") or self.meanings(text, "relation"))
+        return self.has(text) or bool(self.meanings(text, "head") or self.meanings(text, "relation"))
 
     @cached_property
-    def _lookup(self) -> dict[tuple[bool, str, str], list[str]]:
-        lookup = defaultdict(list)
-        for is_relation in (False, True):
-            for label in (self.relations if is_relation else self.entities).tolist():
-                if canonical(label) != label or not label.isascii() or "\n" in label:
-                    lookup[is_relation, "label", canonical(label)].append(label)
-            for label, name in (self.relation_names if is_relation else self.names).items():
-                lookup[is_relation, "name", canonical(name)].append(label)
-                lookup[is_relation, "any case", canonical(name).casefold()].append(label)
-        return lookup
+    def types_by_id(self) -> dict[str, set[str]]:
+        """The types that have each id, which is the label without a `type:` in front."""
+        types = defaultdict(set)
+        for label, kind in self.types.items():
+            types[label.removeprefix(f"{kind}:")].add(kind)
+        return dict(types)
+
+    @cached_property
+    def shared_ids(self) -> set[str]:
+        return {own_id for own_id, types in self.types_by_id.items() if len(types) > 1}
+
+    @cached_property
+    def _entity_lookup(self) -> dict[tuple[str, str], list[str]]:
+        return _lookup(self.entities, self.names)
+
+    @cached_property
+    def _relation_lookup(self) -> dict[tuple[str, str], list[str]]:
+        return _lookup(self.relations, self.relation_names)
+
+
+def _lookup(labels: pd.Index, names: Mapping[str, str]) -> dict[tuple[str, str], list[str]]:
+    lookup = defaultdict(list)
+    for label in labels.tolist():
+        if not (label.isascii() and label.isprintable() and label == label.strip()):
+            lookup["label", canonical(label)].append(label)
+    for label, name in names.items():
+        lookup["name", canonical(name)].append(label)
+        lookup["any case", canonical(name).casefold()].append(label)
+    return lookup
 
 
 NOTHING = Known(pd.Index([], dtype=object), pd.Index([], dtype=object))

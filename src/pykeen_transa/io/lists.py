@@ -40,9 +40,8 @@ def read_vectors(source: Any, known: Known, encoding: str | None = None) -> pd.D
         if not isinstance(source, pd.DataFrame) or source.empty:
             raise ValueError("it is not a file, a DataFrame or a mapping with labels and their numbers")
         # The labels are in the first column that has neither fractions nor lists, or else in the index.
-        is_label = [
-            not isinstance(cell, float | np.floating | list | np.ndarray) for cell in source[:1].astype(object).iloc[0]
-        ]
+        first = source[:1].astype(object).iloc[0]
+        is_label = [not isinstance(cell, float | np.floating | list | np.ndarray) for cell in first]
         source = source.set_index(source.columns[is_label.index(True)]) if any(is_label) else source
         labels = pd.Index(map(known.label, as_table(source.index.to_frame(), known)[0].tolist()), dtype=object)
         try:

@@ -106,7 +106,7 @@ def _distribute(texts: pd.DataFrame, id_column: str, known: Known, found: dict[s
     cells, entities, relations = texts["id"].tolist(), set(known.entities.tolist()), set(known.relations)
     lists_relations = set(cells) >= relations and set(cells) & entities <= relations and not entities <= relations
     is_about_relations = lists_relations or find([id_column], SURE_RELATION) == 0
-    if known.end_types and not is_about_relations:
+    if (known.end_types or known.shared_ids) and not is_about_relations:
         usual, kinds = _kind(set(cells), stem(id_column), known), set(known.types.values())
         cells = label_ids(cells, [kind if kind in kinds else usual for kind in texts["type"].tolist()], known)
     spellings = {canonical(label): label for label in entities | relations if not label.isascii()}
@@ -128,5 +128,6 @@ def _kind(ids: set[str], column: str, known: Known) -> str:
     for label, kind in known.types.items():
         members.setdefault(kind, set()).add(label.removeprefix(f"{kind}:"))
     fitting = [kind for kind in members if plain(kind) == column]
-    fitting = fitting or [kind for kind, own in members.items() if len(own & ids) > 0.9 * len(own | ids)]
+    if not fitting and ids & known.shared_ids:
+        fitting = [kind for kind, own in members.items() if len(own & ids) > 0.9 * len(own | ids)]
     return fitting[0] if len(fitting) == 1 else ""

@@ -121,7 +121,7 @@ def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Readin
         # Where a relation has directed rows too, the others have to say both ways themselves.
         turned = edges[both_ways & ~edges["relation"].isin(undirected)].rename(columns=_TURNED)
         edges = pd.concat([edges, turned], ignore_index=True)
-    has_types = request.known.end_types or "head_type" in edges or "tail_type" in edges
+    has_types = request.known.types or "head_type" in edges or "tail_type" in edges
     types, end_types = label_ends(edges, request) if has_types else ({}, {})
     ends = as_categories(pd.concat([edges["head"], edges["tail"]], ignore_index=True), "head", request, is_review)
     relations = as_categories(edges["relation"], "relation", request, is_review)
@@ -138,7 +138,7 @@ def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Readin
         frozenset(undirected),
         names=said("name", *entities),
         descriptions=said("description", *entities),
-        types=said("type", *entities) | types,
+        types=said("type", *entities) | {label: kind for label, kind in types.items() if label in ends.categories},
         relation_names=said("name", relations.categories, request.known.relations),
         end_types=end_types,
     )

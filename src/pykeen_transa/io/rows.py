@@ -54,7 +54,7 @@ def is_direction(table: Table, position: int) -> bool:
 def _verdicts(table: Table, position: int) -> tuple[np.ndarray, np.ndarray]:
     """Say which rows a column calls true, and which false."""
     column, name = table[position], plain(table.name(position))
-    yes, no, plainly_no = (matches(column, f"(?i)^({words})$") for words in (_YES, _NO, _PLAINLY_NO))
+    yes, no, plainly_no = (matches(column, f"(?i)^({words})[.!]?$") for words in (_YES, _NO, _PLAINLY_NO))
     if re.fullmatch(_NEGATED_NAMES, name):
         return (no & ~plainly_no) | (column == "").to_numpy(bool), yes | plainly_no
     if name != "verdict" and matches(column[no], "(?i)^not").any():
@@ -68,11 +68,15 @@ def refuse_doubts(table: Table, others: list[int], request: Request) -> None:
     for position in others if request.layout.get("truth_column") is None and not request.queries else ():
         true, false = _verdicts(table, position)
         column, name = table[position], plain(table.name(position))
-        # Row numbers are 0 and 1 too, in a table of two rows, and a column of zeros may be anything.
-        is_counter = len(table) <= 2 and (position == 0 or name in ("id", "index"))
-        is_telling = re.fullmatch(f"{_TRUTH_NAMES}|{_NEGATED_NAMES}|{_CONFIDENCE_NAMES}", name) or not false.all()
-        has_only_verdicts = (true | false | (column == "").to_numpy(bool)).all() and is_telling and not is_counter
-        if false.any() and (has_only_verdicts or matches(column[false], f"(?i)^({_PLAINLY_NO})$").any()):
+        # Row numbers are 0 and 1 too, in a table of two rows.
+        if not false.any() or (len(table) <= 2 and (position == 0 or name in ("id", "index"))):
+            continue
+        is_telling = bool(re.fullmatch(f"{_TRUTH_NAMES}|{_NEGATED_NAMES}|{_CONFIDENCE_NAMES}", name))
+        share = (true | false)[(column != "").to_numpy(bool)].mean()
+        # Zeros may be anything, such as counts, so under another name all cells have to be verdicts.
+        has_words = true.any() and matches(column[false], "[a-zA-Z]").any()
+        are_verdicts = share > 0.5 if is_telling or has_words else share == 1 and not false.all()
+        if are_verdicts or matches(column[false], f"(?i)^({_PLAINLY_NO})$").any():
             raise ValueError(
                 f"its column {table.describe(position)} seems to mark rows as true or false, as "
                 f"{column[false].iloc[0]!r} does at {table.place(false)}. Set "

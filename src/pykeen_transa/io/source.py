@@ -89,6 +89,8 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
             "UTF-8, or name its encoding, which is `encoding='cp1252'` for Windows in Western Europe and the Americas"
         ) from None
     if b"\0" in text.getvalue()[:100]:
-        raise ValueError("it is not text, unless it is UTF-16 without a byte order mark: `encoding='utf-16-le'`")
+        raise ValueError(
+            "it is not text: it has NUL bytes. UTF-16 without a byte order mark needs `encoding='utf-16-le'`"
+        )
     # Files that were joined have a byte order mark where each began.
     return text.getvalue() if content.isascii() else text.getvalue().replace(b"\n" + codecs.BOM_UTF8, b"\n")
