@@ -15,13 +15,21 @@ def on_nations(name):
     return config | {"pipeline": settings.override(config["pipeline"], 4, 1, None) | {"dataset": "Nations"}}
 
 
-@pytest.mark.parametrize("name", [*SETS, "codex-s-paper", "wn11-fixed", "fb13-published"])
+@pytest.mark.parametrize("name", [*SETS, "codex-s-paper", "wn11-fixed", "fb13-published", "wn18-published"])
 def test_they_run_in_pykeen(name):
     update = pipeline_from_config(on_nations(name), use_tqdm=False).model.metric_rule.update
     if name in SETS:
         assert update in ("step", "loss")
     else:
-        assert update == ("fixed" if name.endswith("fixed") else "paper")
+        assert update == name.rpartition("-")[2].replace("published", "once")
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_the_baselines_have_none_of_our_additions(name):
+    published, defaults = (experiment(f"{name}-{baseline}")["pipeline"] for baseline in configs.BASELINES)
+    assert not {"irreflexive", "metric_mirrors", "metric_form"} & published["model_kwargs"].keys()
+    assert (published["negative_sampler"], published["optimizer"]) == ("bernoulli", "SGD")
+    assert not {"model_kwargs", "loss", "optimizer", "training_loop"} & defaults.keys()
 
 
 @pytest.mark.parametrize("name", SETS)

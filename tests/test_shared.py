@@ -32,7 +32,7 @@ def as_triples(batch, answers):
 
 
 @pytest.mark.parametrize("inverse", [False, True])
-def test_an_epoch_asks_each_query_once_and_excludes_exactly_answers_and_loops(backend, inverse):
+def test_an_epoch_asks_each_query_once_and_leaves_other_answers_in_the_pool_alone(inverse):
     graph = random_graph(400, inverse=inverse)
     loop, batches = loop_and_batches(graph, negatives=20, neighbours=3)
     loop.model.irreflexive_rows.copy_(torch.arange(graph.num_relations) % 2)
@@ -40,9 +40,11 @@ def test_an_epoch_asks_each_query_once_and_excludes_exactly_answers_and_loops(ba
     known = set(map(tuple, facts))
     for batch in batches:
         asked += as_triples(batch, batch.own[..., :1]).view(-1, 3).tolist()
-        for answers, excluded in ((batch.own[..., 1:], batch.own_excluded), (batch.pool, batch.pool_excluded)):
-            triples = as_triples(batch, answers).view(-1, 3).tolist()
-            assert excluded.flatten().tolist() == [(h, r, t) in known or (h == t and r % 2 == 1) for h, r, t in triples]
+        neighbours = as_triples(batch, batch.own[..., 1:]).view(-1, 3).tolist()
+        expected = [(h, r, t) in known or (h == t and r % 2 == 1) for h, r, t in neighbours]
+        assert batch.own_excluded.flatten().tolist() == expected
+        is_loop = (batch.pool == batch.anchors[..., None]) & (batch.rows[..., None] % 2 == 1)
+        assert torch.equal(batch.pool_excluded, is_loop | (batch.pool == batch.own[..., :1]))
     assert sorted(asked) == sorted(facts * (2 - inverse))
 
 
@@ -204,7 +206,7 @@ def test_recommended_options_are_fits_and_run_in_the_pipeline():
 
 @pytest.mark.parametrize(
     ("triples", "entities", "form", "neighbours"),
-    [(900, 20, "full", 0), (900, 900, "diagonal", 4), (9000, 900, "diagonal", 0)],
+    [(900, 20, "full", 0), (900, 900, "diagonal", 8), (12000, 900, "diagonal", 0)],
 )
 def test_the_settings_follow_the_graph(triples, entities, form, neighbours):
     options = recommended_options(random_graph(triples, entities))

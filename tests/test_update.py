@@ -85,7 +85,8 @@ def test_paper_rule(backend, sampler):
     assert_close(model.metric_matrices, np.stack(expected), 1e-4)
 
 
-def test_paper_rule_draws_its_own_negatives_under_lcwa(backend, monkeypatch):
+@pytest.mark.parametrize(("rule", "loop", "epochs"), [("paper", LCWATrainingLoop, 1), ("once", SLCWATrainingLoop, 3)])
+def test_the_papers_form_from_negatives_of_its_own(backend, monkeypatch, rule, loop, epochs):
     drawn, corrupt = [], BernoulliNegativeSampler.corrupt_batch
 
     def record(self, positive_batch):
@@ -93,11 +94,32 @@ def test_paper_rule_draws_its_own_negatives_under_lcwa(backend, monkeypatch):
         return drawn[-1]
 
     monkeypatch.setattr(BernoulliNegativeSampler, "corrupt_batch", record)
-    model = random_model(GRAPH, 5, metric_update="paper")
-    frozen_epochs(model, loop=LCWATrainingLoop)
+    model = random_model(GRAPH, 5, metric_update=rule)
+    frozen_epochs(model, loop=loop, epochs=epochs)
     sums = np.maximum(paper_sums(model, GRAPH.mapped_triples, *drawn), 0)
     expected = [rescaled(matrix, np.eye(5), 2) if matrix.any() else np.eye(5) for matrix in sums]
     assert_close(model.metric_matrices, np.stack(expected), 1e-4)
+
+
+def test_the_once_rule_trains_as_the_fixed_one_even_when_a_run_goes_on():
+    models = [random_model(GRAPH, 5, metric_update=rule) for rule in ("once", "fixed")]
+    for model in models:
+        torch.manual_seed(0)
+        loop = SLCWATrainingLoop(model=model, triples_factory=GRAPH)
+        for epochs in (2, 4):
+            torch.manual_seed(epochs)
+            loop.train(GRAPH, num_epochs=epochs, batch_size=32, continue_training=epochs > 2, use_tqdm=False)
+    assert_close(models[0].entity_vectors, models[1].entity_vectors.detach())
+    assert not torch.equal(models[0].metric_matrices, models[1].metric_matrices)
+
+
+@pytest.mark.parametrize(("decay", "limit"), [(0.5, 9.0), (1.0, 6.0)])
+def test_decay_bounds_how_far_a_steady_gradient_moves_a_weight(decay, limit):
+    rule = MetricRule("step", "identity", 3.0, 2, 0, 0.5, form="diagonal", decay=decay)
+    weights, moments, steps = torch.full((1, 2), 3.0), torch.zeros(2, 1, 2), torch.zeros((), dtype=torch.long)
+    for _ in range(600):
+        rule.step_(weights, torch.tensor([[-1.0, 0.0]]), torch.ones(1), moments, steps, 1.0)
+    assert_close(weights, [[limit, 3.0]], tolerance=0.02)
 
 
 def test_fixed_rule():

@@ -18,7 +18,7 @@ class SharedBatch:
     #: (n,): the negatives that all queries share, and what a softmax should add to their scores.
     pool: Tensor
     offsets: Tensor
-    #: (s, b, k) and (s, b, n): the negatives that do not count, as they are true answers or the anchor itself.
+    #: (s, b, k) and (s, b, n): the negatives that do not count, such as the true answer and the anchor itself.
     own_excluded: Tensor
     pool_excluded: Tensor
 

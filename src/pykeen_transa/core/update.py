@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .mirrors import pair_products
 
+_UPDATES = "loss", "step", "paper", "once", "fixed"
 #: Matrix entries updated at a time, which bounds the temporaries.
 _CHUNK = 2**20
 #: Under "step": the step for each batch at a rate and a scale of 1, and Adam's two decays.
@@ -35,10 +36,11 @@ class MetricRule:
     rate: float
     mirrors: int = 0
     form: str = "full"
+    decay: float = 0.0
 
     def __post_init__(self) -> None:
         for name, valid, allowed in (
-            ("update", self.update in ("loss", "step", "paper", "fixed"), "'loss', 'step', 'paper' or 'fixed'"),
+            ("update", self.update in _UPDATES, "'loss', 'step', 'paper', 'once' or 'fixed'"),
             ("start", self.start in ("identity", "ones"), "'identity' or 'ones'"),
             ("scale", _is_finite(self.scale) and 1e-12 <= self.scale <= 1e12, "a number from 1e-12 to 1e12"),
             ("norm", self.norm in (1, 2), "1 or 2"),
@@ -46,6 +48,7 @@ class MetricRule:
             ("rate", _is_finite(self.rate) and 0 < self.rate <= 1, "a number above 0 and at most 1"),
             ("mirrors", isinstance(self.mirrors, Integral) and self.mirrors >= 0, "a whole number of at least 0"),
             ("form", self.form in ("full", "diagonal"), "'full' or 'diagonal'"),
+            ("decay", _is_finite(self.decay) and 0 <= self.decay <= 1, "a number from 0 to 1"),
         ):
             if not valid:
                 raise ValueError(f"metric_{name} must be {allowed}, but got {getattr(self, name)!r}")
@@ -55,8 +58,9 @@ class MetricRule:
             )
 
     def __repr__(self) -> str:
-        # PyKEEN's checkpoints hash the model's repr, so the default form must stay out of it.
-        names = [field.name for field in fields(self) if field.name != "form" or self.form != "full"]
+        # PyKEEN's checkpoints hash the model's repr, so a later option stays out of it at its default.
+        later = {"form": "full", "decay": 0}
+        names = [field.name for field in fields(self) if getattr(self, field.name) != later.get(field.name)]
         return f"MetricRule({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     @property
@@ -87,7 +91,7 @@ class MetricRule:
     def step_(
         self, matrices: Tensor, sums: Tensor, counts: Tensor, moments: Tensor, steps: Tensor, length: float
     ) -> None:
-        """Move the matrices by Adam's step down G, and clamp them at 0.
+        """Move the matrices by Adam's step down G, clamp them at 0, and let them decay towards W0.
 
         :param moments: The (2, *W's shape) running means of G and of its square, which are updated.
         :param steps: How many steps have been taken, which is raised by one.
@@ -95,19 +99,16 @@ class MetricRule:
         """
         steps += 1
         unbias = (1 - _SQUARE_DECAY**steps).sqrt() / (1 - _MEAN_DECAY**steps)
-        sizes = _STEP * self.rate * self.scale * length * unbias * self._entry_shares(matrices)
+        rate, start = _STEP * self.rate * length, self.starting_matrix(matrices)
+        sizes = rate * self.scale * unbias * _entry_shares(start)
         for rows in _chunks(matrices):
             gradient, mean, square = _symmetric(sums[rows]), moments[0, rows], moments[1, rows]
             mean.lerp_(gradient, 1 - _MEAN_DECAY)
             square.lerp_(gradient * gradient, 1 - _SQUARE_DECAY)
             direction = mean / (square.sqrt() + 1e-12)
             new = (matrices[rows] - sizes * self._trust(counts[rows], mean) * direction).clamp_min(0)
+            new.lerp_(start, rate * self.decay)
             matrices[rows] = _unless_zero(new, new, matrices[rows])
-
-    def _entry_shares(self, matrices: Tensor) -> Tensor:
-        """Return each entry's share of a step: whole where W0 has weight, and else small, as those are many."""
-        start = self.starting_matrix(matrices)
-        return torch.where(start > 0, 1.0, min(1.0, _OFF_DIAGONAL / len(start)))
 
     def _closed_form(self, old: Tensor, sums: Tensor, counts: Tensor) -> Tensor:
         start = self.starting_matrix(old)
@@ -135,6 +136,11 @@ def require_finite(values: Tensor) -> None:
     """Raise an error unless the sums, or the moments made of them, are finite."""
     if not values.isfinite().all():
         raise RuntimeError("Training diverged: the sums that set W_r are not finite. Lower the learning rate.")
+
+
+def _entry_shares(start: Tensor) -> Tensor:
+    """Return each entry's share of a step: whole where W0 has weight, and else small, as those are many."""
+    return torch.where(start > 0, 1.0, min(1.0, _OFF_DIAGONAL / len(start)))
 
 
 def _unless_zero(tested: Tensor, new: Tensor, old: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..core.implications import implied_answers
 from ..core.shared_batch import SharedBatch
-from .dispatch import Backend, choose_backend
 
 
 @dataclass(frozen=True)
@@ -50,23 +49,20 @@ class SharedBatches:
         anchors, rows, answers = self.queries.unbind(dim=2)
         self.side_ids = torch.arange(len(sides), device=self.device)[:, None]
 
-        # Equal queries form a group. A fact is an answer with its group, so sorted facts list each entity's edges.
-        kinds = rows * len(sides) + self.side_ids
-        group_keys, self.groups = (kinds * entities + anchors).unique(return_inverse=True)
-        self.group_anchors = group_keys % entities
-        self.facts = (answers * len(group_keys) + self.groups).unique()
-        self.degrees = (self.facts // len(group_keys)).bincount(minlength=entities)
+        # Every edge stands in the queries once from each end, so these are each entity's neighbours in turn.
+        self.neighbours = answers.flatten()[anchors.flatten().argsort(stable=True)]
+        self.degrees = anchors.flatten().bincount(minlength=entities)
         self.starts = self.degrees.cumsum(0) - self.degrees
-        self._first_of_group = torch.full_like(group_keys, -1)
 
-        # Walks end on the very answers that the graph still lacks, so the likely ones are spared like the true ones.
-        # They are sorted by group, which keeps the look-ups for one query in the cache.
-        self._spared = (self.groups * entities + answers).flatten()
+        # Walks end on true answers, and on the very ones that the graph still lacks. Both are spared.
+        kinds = rows * len(sides) + self.side_ids
+        query_keys, self.query_ids = (kinds * entities + anchors).unique(return_inverse=True)
+        self._spared = (self.query_ids * entities + answers).flatten()
         if options.neighbours:
             anchors, kinds, answers = implied_answers(anchors.flatten(), kinds.flatten(), answers.flatten())
             keys = kinds * entities + anchors
-            implied = torch.searchsorted(group_keys, keys) * entities + answers
-            self._spared = torch.cat([self._spared, implied[_holds(group_keys, keys)]]).sort().values
+            implied = torch.searchsorted(query_keys, keys) * entities + answers
+            self._spared = torch.cat([self._spared, implied[_holds(query_keys, keys)]]).sort().values
 
     def __len__(self) -> int:
         batches = self.queries.shape[1] / self.batch_size
@@ -76,19 +72,19 @@ class SharedBatches:
         sides, count, _ = self.queries.shape
         order = torch.stack([torch.randperm(count, device=self.device) for _ in range(sides)])
         for chosen in order.split(self.batch_size, dim=1)[: len(self)]:
-            yield self._draw(self.queries[self.side_ids, chosen], self.groups[self.side_ids, chosen])
+            yield self._draw(self.queries[self.side_ids, chosen], self.query_ids[self.side_ids, chosen])
 
-    def _draw(self, queries: Tensor, groups: Tensor) -> SharedBatch:
+    def _draw(self, queries: Tensor, query_ids: Tensor) -> SharedBatch:
         anchors, rows, truths = queries.unbind(dim=2)
         pool, offsets = self._draw_pool()
         neighbours = self._draw_neighbours(anchors, truths)
         barred = torch.full_like(anchors, -1)
         if self.irreflexive_rows is not None:
             barred = anchors.where(self.irreflexive_rows[rows], barred)
-        spared = _holds(self._spared, groups[..., None] * self.entities + neighbours)
+        spared = _holds(self._spared, query_ids[..., None] * self.entities + neighbours)
         own_excluded = (neighbours == barred[..., None]) | spared
         own = torch.cat([truths[..., None], neighbours], dim=2)
-        pool_excluded = self._excluded(pool, offsets, groups, barred)
+        pool_excluded = (pool == barred[..., None]) | (pool == truths[..., None])
         return SharedBatch(anchors, rows, own, pool, offsets, own_excluded, pool_excluded)
 
     def _draw_pool(self) -> tuple[Tensor, Tensor]:
@@ -96,12 +92,12 @@ class SharedBatches:
         if size >= self.entities:
             return torch.arange(self.entities, device=self.device), torch.zeros(self.entities, device=self.device)
         weighted = min(round(self.options.by_degree * size), size - 1)
-        edges = torch.randint(len(self.facts), (weighted,), device=self.device)
+        edges = torch.randint(len(self.neighbours), (weighted,), device=self.device)
         uniform = torch.randint(self.entities, (size - weighted,), device=self.device)
-        pool = torch.cat([self.facts[edges] // len(self.group_anchors), uniform])
+        pool = torch.cat([self.neighbours[edges], uniform])
         # An entity that is drawn more often counts for less each time, or the model would learn to shun hubs.
         share = weighted / size
-        frequency = 1 - share + self.degrees[pool] * (share * self.entities / len(self.facts))
+        frequency = 1 - share + self.degrees[pool] * (share * self.entities / len(self.neighbours))
         return pool, self.options.stand_in * math.log(self.entities / size) - frequency.log()
 
     def _draw_neighbours(self, anchors: Tensor, truths: Tensor) -> Tensor:
@@ -113,14 +109,7 @@ class SharedBatches:
 
     def _walk(self, entities: Tensor) -> Tensor:
         edges = torch.randint(2**62, entities.shape, device=self.device) % self.degrees[entities]
-        return self.group_anchors[self.facts[self.starts[entities] + edges] % len(self.group_anchors)]
-
-    def _excluded(self, pool: Tensor, offsets: Tensor, groups: Tensor, barred: Tensor) -> Tensor:
-        if choose_backend(offsets, self.entities) is not Backend.NUMBA:
-            return (pool == barred[..., None]) | _holds(self.facts, pool * len(self.group_anchors) + groups[..., None])
-        from .backends.numba.negatives import excluded
-
-        return excluded(pool, groups, barred, self.facts, self.starts, self.degrees, self._first_of_group)
+        return self.neighbours[self.starts[entities] + edges]
 
 
 def _holds(ascending: Tensor, values: Tensor) -> Tensor:

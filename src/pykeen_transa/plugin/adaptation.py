@@ -49,6 +49,8 @@ class Adaptation:
         self._loss_scale: float | None = None
         # Under the "step" rule: the batches since the last step, and how far they go together.
         self._batches, self._length = 0, 0.0
+        if self.rule.update == "once":  # A run that goes on from a finished one trains under W0 too.
+            metric.copy_(self.rule.starting_matrix(metric))
 
     def start_batch(self, loss_scale: float | None = None) -> None:
         """Let the coming backward passes count. `loss_scale` is a gradient scaler's factor on them."""
@@ -84,6 +86,8 @@ class Adaptation:
 
     def finish_epoch(self) -> None:
         """Set the matrices, and start the statistics afresh."""
+        if self.rule.update == "once":
+            return
         if self.rule.update == "step":
             if self._batches:
                 self._step()
@@ -98,6 +102,12 @@ class Adaptation:
         self.rule.apply_(self.model.metric_weights, total, self.counts)
         self.outer_products.zero_()
         self._saw_negatives = False
+
+    def finish_run(self) -> None:
+        """Under the "once" rule, set the matrices from one pass over the triples."""
+        if self.rule.update == "once":
+            self._draw_as_in_paper()
+            self.rule.apply_(self.model.metric_weights, self._add_over_processes(self.outer_products), self.counts)
 
     def _step(self) -> None:
         metric, total = self.model.metric, self._add_over_processes(self.outer_products)
@@ -181,6 +191,8 @@ def adapting(model: TransA, triples_factory: CoreTriplesFactory, optimizer: Opti
     """
     if model.metric_rule.update == "step" and optimizer is None:
         raise ValueError("metric_update='step' follows the optimizer: write adapting(model, triples, optimizer).")
+    if model.metric_rule.update == "once":
+        raise ValueError("metric_update='once' waits for a run's end. Train with 'fixed', and then call fit_metric.")
     model.train()
     if model.metric_rule.update == "fixed":
         yield

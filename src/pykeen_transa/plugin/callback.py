@@ -31,6 +31,8 @@ class TransACallback(TrainingCallback):
             self._adaptations = [Adaptation(model, triples_factory) for model in adapted]
             try:
                 yield
+                for adaptation in self._adaptations:
+                    adaptation.finish_run()
             finally:
                 self._adaptations = ()
 

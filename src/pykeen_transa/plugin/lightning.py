@@ -52,6 +52,10 @@ class TransALightningCallback(pytorch_lightning.Callback):
             self._adaptation.finish_epoch()
         self._epoch_is_open = False
 
+    def on_train_end(self, *_: object) -> None:
+        if self._adaptation is not None:
+            self._adaptation.finish_run()
+
     def teardown(self, *_: object, **__: object) -> None:
         self._supervising.close()
         self._adaptation, self._epoch_is_open = None, False

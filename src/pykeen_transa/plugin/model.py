@@ -68,6 +68,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         metric_norm: int = 2,
         metric_prior: float = 20.0,
         metric_rate: float = 0.1,
+        metric_decay: float = 0.0,
         metric_mirrors: int = 0,
         irreflexive: bool = False,
         power_norm: bool = False,
@@ -90,13 +91,16 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
         :param metric_form: ``"full"``, or ``"diagonal"``: one weight for each dimension, scored by matrix products.
         :param metric_update: How W_r is set: ``"loss"`` weights each triple by how much the loss still cares about
             it, ``"paper"`` is the paper's unweighted form, ``"step"`` follows the loss's gradient from batch to batch,
-            and ``"fixed"`` leaves it alone.
+            ``"once"`` applies the paper's form only when training has ended, as its authors' code does, and
+            ``"fixed"`` leaves it alone.
         :param metric_start: The starting matrix: ``"identity"`` (TransE's L2 distance) or ``"ones"`` (its L1).
-        :param metric_scale: A factor on the starting matrix, whose norm W_r keeps under ``"loss"`` and ``"paper"``.
+        :param metric_scale: A factor on the starting matrix, whose norm W_r keeps under all rules but ``"step"``.
         :param metric_norm: The order of that entry-wise norm, 1 or 2.
         :param metric_prior: Under ``"loss"`` and ``"step"``, how many triples the starting matrix counts for.
         :param metric_rate: Under ``"loss"``, the share of W_r that an epoch replaces. Under ``"step"``, a
             batch moves an entry by about 0.04 times this, times ``metric_scale``.
+        :param metric_decay: Under ``"step"``, a weight decay that pulls W_r back to the starting matrix. An entry then
+            stays within about ``metric_scale / metric_decay`` of its start.
         :param metric_mirrors: How many pairs of dimensions are set aside for symmetric relations. They need self-loops
             among the negatives, as ``negative_sampler="mixed"`` with ``loops`` gives.
         :param irreflexive: Whether, outside training, (h, r, h) gets the lowest score if under 2% of r's triples are
@@ -131,6 +135,7 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             rate=metric_rate,
             mirrors=metric_mirrors,
             form=metric_form,
+            decay=metric_decay,
         )
         dim = int(embedding_dim)
         table = {

@@ -20,8 +20,10 @@ from .representations import is_plain_table
 class SharedTrainingLoop(TrainingLoop[SharedBatch]):
     """Scores a batch against one pool of entities, for any model; ``training_loop="shared"``.
 
-    A batch asks for the tails of ``batch_size`` triples and, without inverse triples, for the heads of as many. A
-    query's other true answers are no negatives. It works with any loss, and best with ``loss="CrossEntropy"``.
+    A batch asks for the tails of ``batch_size`` triples and, without inverse triples, for the heads of as many. It
+    works with any loss, and best with ``loss="CrossEntropy"``.
+
+    A query's other true answers stay in the pool. Taking them out would let a model learn its triples by heart.
     """
 
     hpo_default: ClassVar[Mapping[str, Any]] = {  # type: ignore[assignment,misc]
@@ -39,7 +41,7 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
         :param stand_in: Under cross-entropy, an entity of the pool counts for (entities / negatives) to this power.
             At 1 the pool stands in for the whole graph, which suits sparse graphs.
         :param neighbours: How many negatives of its own each query gets, one or two steps from its head or tail.
-            Those that another relation implies, as an inverse does, are spared.
+            True answers are spared, and so are those that another relation implies, as an inverse does.
         :param kwargs: Passed to :class:`pykeen.training.TrainingLoop`.
         """
         super().__init__(**kwargs)

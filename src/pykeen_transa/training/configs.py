@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-#: TransA as its paper has it. Any set's name with this suffix runs it on that set.
-PUBLISHED = "published"
+#: TransA as its authors have it, and with our defaults. Any set's name with such a suffix runs that file on the set.
+BASELINES = ("published", "defaults")
 
 
 def experiment_names() -> list[str]:
     """Return each set's name, followed by those of its controls."""
     names = []
     for path in sorted(CONFIGS.glob("*.json")):
-        if path.stem != PUBLISHED:
-            controls = [*_read(path.stem).get("controls", {}), PUBLISHED]
+        if path.stem not in BASELINES:
+            controls = [*_read(path.stem).get("controls", {}), *BASELINES]
             names += [path.stem, *(f"{path.stem}-{control}" for control in controls)]
     return names
 
@@ -34,8 +34,10 @@ def experiment(name: str) -> dict[str, Any]:
         return config
     config.pop("results", None)
     config["metadata"]["title"] += f" ({control})"
-    if control == PUBLISHED:
-        return config | {"pipeline": _read(PUBLISHED)["pipeline"] | {"dataset": config["pipeline"].get("dataset")}}
+    if control in BASELINES:
+        baseline = _read(control)
+        options = merged(baseline["pipeline"], baseline.get("sets", {}).get(dataset, {}))
+        return config | {"pipeline": options | {"dataset": config["pipeline"].get("dataset")}}
     return merged(config, controls[control])
 
 

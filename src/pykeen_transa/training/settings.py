@@ -23,7 +23,7 @@ _DENSE = 0.1
 #: But not past this many triples or relations, as they cost d times as much.
 _MOST_FULL_TRIPLES, _MOST_FULL_RELATIONS = 50_000, 500
 #: With fewer triples for each entity, a graph is thin: uniform negatives are then too easy.
-_THIN = 15
+_THIN = 20
 #: What a study varies: each option between these multiples of our own setting.
 _RANGES = {
     "model.embedding_dim": (0.5, 1.5),
@@ -59,22 +59,19 @@ def _options_for(triples: Tensor, entities: int, relations: int, inverse: bool |
     # Without inverse triples one distance serves both directions, which keeps answers quick on a large graph.
     inverse = dense if inverse is None else inverse
 
-    model: dict[str, Any] = {"metric_update": "step", "irreflexive": True, "entity_constrainer": None, "sparse": sparse}
+    model: dict[str, Any] = {"metric_update": "step", "metric_scale": 3.0, "metric_decay": 0.5}
+    model |= {"irreflexive": True, "entity_constrainer": None, "sparse": sparse}
     loop: dict[str, Any]
     if dense:
-        model |= {"metric_form": "full", "embedding_dim": 64, "metric_mirrors": 32}
-        model |= {"metric_scale": 3.0, "metric_rate": 0.1}
+        model |= {"metric_form": "full", "embedding_dim": 64, "metric_mirrors": 32, "metric_rate": 0.1}
         loop = {"negatives": 24, "by_degree": 0.0}
-    elif degree < _THIN:
-        model |= {"metric_form": "diagonal", "embedding_dim": 64, "metric_scale": 4.0, "metric_rate": 0.1}
-        loop = {"negatives": 128, "by_degree": 0.0, "stand_in": 1.0, "neighbours": 4}
     else:
-        model |= {"metric_form": "diagonal", "embedding_dim": 64 if sparse else 128}
-        model |= {"metric_scale": 1.0, "metric_rate": 0.2}
-        loop = {"negatives": 256, "by_degree": 0.5}
+        model |= {"metric_form": "diagonal", "embedding_dim": 64 if sparse else 128, "metric_rate": 0.2}
+        loop = {"negatives": 256 if sparse else 512, "by_degree": 0.25, "stand_in": 1.0}
+        loop["neighbours"] = 8 if degree < _THIN else 0
 
-    # An entity with few triples needs more passes; a small graph can afford them, and a huge one cannot.
-    epochs = round(min(max(250 / degree, 16, min(8e5 / count, 40)), 60, max(10, 3e7 / count)))
+    # A small graph needs more passes, and can afford them.
+    epochs = 40 if dense else round(min(max(250 / count**0.25, 12), 30))
     # About 150 steps an epoch, each with both queries of this many triples.
     batch = min(max(2 ** round(math.log2(count / 150)), 128), 4096)
     options: dict[str, Any] = {
@@ -88,10 +85,10 @@ def _options_for(triples: Tensor, entities: int, relations: int, inverse: bool |
     }
     if sparse:
         return options | {"optimizer": "Adagrad", "optimizer_kwargs": {"lr": 0.3}}
-    # Decay keeps the model from learning its triples by heart. Rare entities bear less of it, and where most linked
-    # pairs are linked twice, knowing them by heart is what predicts.
+    # Decay keeps the model from learning its triples by heart. Where most linked pairs are linked twice, though,
+    # knowing them by heart is what predicts.
     twice = float(torch.where(twins > 1, twins, 0).sum() / count)
-    decay = min(0.6, 0.018 * degree) * (1 - 0.8 * twice**2)
+    decay = (0.6 if dense else 0.3) * (1 - 0.8 * twice**2)
     return options | _adam(0.04, decay, max(count / batch, 50), epochs)
 
 

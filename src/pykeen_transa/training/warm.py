@@ -139,6 +139,6 @@ def _matching_options(model: object) -> dict[str, Any]:
 def _options_of_transa(model: TransA) -> dict[str, Any]:
     rule, names = model.metric_rule, ["form", "start", "scale", "norm", "mirrors"]
     if rule.update == "step":  # It has freed the norm of W, which any other rule would force back.
-        names += ["update", "prior", "rate"]
+        names += ["update", "prior", "rate", "decay"]
     options = {f"metric_{name}": getattr(rule, name) for name in names}
     return options | {"power_norm": model.interaction.power_norm, "irreflexive": model.irreflexive_rows is not None}

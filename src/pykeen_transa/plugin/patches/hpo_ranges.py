@@ -25,7 +25,7 @@ def _get_effective_kwargs(*args: Any, default_kwargs_ranges: Mapping[str, Any], 
 
 def _idle_options(given: Mapping[str, Any], searched: Mapping[str, Any]) -> set[str]:
     idle = set()
-    if given.get("metric_update") in ("fixed", "paper"):
+    if given.get("metric_update") in ("fixed", "paper", "once"):
         idle.add("metric_rate")
     if given.get("metric_form") == "diagonal" or "metric_form" in searched:
         idle.add("metric_start")
