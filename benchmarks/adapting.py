@@ -75,7 +75,7 @@ def main() -> None:
     best = records.pivot_table("mrr", ["graph", "inverse"], "update", aggfunc="max")
     table = best.assign(gain=best["step"] - best["fixed"])[["step", "fixed", "gain"]]
     for half, graphs in HALVES.items():
-        rows = table.query("graph in @graphs")
+        rows = table[table.index.isin(graphs, level="graph")]
         print(f"\n{half}: mean gain {rows['gain'].mean():.3f}, least {rows['gain'].min():.3f}")
         print(rows.reset_index().to_markdown(index=False, floatfmt=".3f"))
 

@@ -21,8 +21,8 @@ from search import load
 
 from pykeen_transa.core.inverses import row_of
 from pykeen_transa.core.irreflexive import irreflexive_relations
-from pykeen_transa.core.known import KnownAnswers
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.search.known import KnownAnswers
 from pykeen_transa.training import settings
 from pykeen_transa.training.configs import experiment, merged
 from pykeen_transa.training.pipeline import train

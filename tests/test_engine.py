@@ -7,9 +7,9 @@ from helpers import assert_close, random_graph
 from pykeen.evaluation.ranks import Ranks
 
 from pykeen_transa import TransA, top_k
-from pykeen_transa.ops.backends.numba import search as kernels
-from pykeen_transa.ops.search import Bonus, Terms
-from pykeen_transa.plugin.queries import QueryEngine, rank
+from pykeen_transa.search import kernels
+from pykeen_transa.search.engine import QueryEngine, rank
+from pykeen_transa.search.offsets import ScoreOffsets, SparseOffsets
 
 ENTITIES = 700
 
@@ -28,14 +28,14 @@ def make(form="diagonal", inverse=False, dim=21, twins=False, **options):
     return model, graph.mapped_triples
 
 
-def random_terms(queries):
-    """Scales of both signs and 0, priors with ties, and bonus lists that some queries share."""
+def random_offsets(queries):
+    """Scales of both signs and 0, priors with ties, and sparse lists that some queries share."""
     listed = torch.rand(5, ENTITIES) < torch.tensor([0, 0.002, 0.02, 0.2, 1])[:, None]
     edges = torch.nn.functional.pad(listed.sum(dim=1).cumsum(0), (1, 0))
     lists, ids = torch.randint(5, (queries,)), listed.nonzero()[:, 1]
-    bonus = Bonus(edges[lists], edges[lists + 1], ids, torch.randn(len(ids)))
+    sparse = SparseOffsets(edges[lists], edges[lists + 1], ids, torch.randn(len(ids)))
     scale = torch.tensor([2.5, 0, -1, 1])[torch.arange(queries) % 4]
-    return Terms(scale, torch.randint(-2, 2, (3, ENTITIES)) / 4, torch.randint(3, (queries,)), bonus)
+    return ScoreOffsets(scale, torch.randint(-2, 2, (3, ENTITIES)) / 4, torch.randint(3, (queries,)), sparse)
 
 
 def model_scores(model, anchor, relation, heads, backward=False):
@@ -49,7 +49,7 @@ def model_scores(model, anchor, relation, heads, backward=False):
     return -f if model.interaction.power_norm else -np.sqrt(f)
 
 
-def loop(model, triples, target, known, terms=None, both_directions=False):
+def loop(model, triples, target, known, offsets=None, both_directions=False):
     """Yield each query's truth, scores and mask of known answers."""
     flip = (lambda each: each.flip(1)) if target == "head" else (lambda each: each)
     known = flip(known).numpy()
@@ -57,20 +57,21 @@ def loop(model, triples, target, known, terms=None, both_directions=False):
         scores = model_scores(model, anchor, relation, target == "head")
         if both_directions:
             scores = (scores + model_scores(model, anchor, relation, target == "head", backward=True)) / 2
-        if terms is not None:
-            offsets, own = terms.prior[terms.prior_rows[i]].clone(), slice(terms.bonus.starts[i], terms.bonus.stops[i])
-            offsets[terms.bonus.ids[own]] += terms.bonus.values[own]
-            scores = float(terms.scale[i]) * scores + offsets.numpy()
+        if offsets is not None:
+            added = offsets.prior[offsets.prior_rows[i]].clone()
+            own = slice(offsets.sparse.starts[i], offsets.sparse.stops[i])
+            added[offsets.sparse.ids[own]] += offsets.sparse.values[own]
+            scores = float(offsets.scale[i]) * scores + added.numpy()
         if model.irreflexive_rows is not None:
             scores[anchor] = -np.inf
         yield truth, scores, np.isin(np.arange(ENTITIES), known[(known[:, :2] == (anchor, relation)).all(axis=1), 2])
 
 
-def assert_matches_the_loop(model, triples, target, known, candidates=None, terms=None, both_directions=False, k=7):
-    queries = QueryEngine(model, known, both_directions=both_directions).ask(triples, target, candidates, terms)
+def assert_matches_the_loop(model, triples, target, known, candidates=None, offsets=None, both_directions=False, k=7):
+    queries = QueryEngine(model, known, both_directions=both_directions).ask(triples, target, candidates, offsets)
     ranks, best, dense = queries.ranks(), queries.best(k), queries.scores()
     allowed = np.isin(np.arange(ENTITIES), np.arange(ENTITIES) if candidates is None else candidates)
-    for i, (truth, scores, is_known) in enumerate(loop(model, triples, target, known, terms, both_directions)):
+    for i, (truth, scores, is_known) in enumerate(loop(model, triples, target, known, offsets, both_directions)):
         for actual, among in zip(ranks, (allowed, allowed & (~is_known | (np.arange(ENTITIES) == truth))), strict=True):
             assert actual.optimistic[i] == 1 + (scores[among] > scores[truth]).sum()
             assert actual.pessimistic[i] == (scores[among] >= scores[truth]).sum()
@@ -97,7 +98,9 @@ def test_terms(backend, options, few):
     model, known = make(irreflexive=True, **options)
     triples = known[::170]
     candidates = torch.cat([triples[:, 2], torch.arange(0, ENTITIES, 9)]) if few else None
-    assert_matches_the_loop(model, triples, "tail", known, candidates, random_terms(len(triples)), k=200 if few else 7)
+    assert_matches_the_loop(
+        model, triples, "tail", known, candidates, random_offsets(len(triples)), k=200 if few else 7
+    )
 
 
 @pytest.mark.parametrize("form", ["diagonal", "full"])
@@ -105,7 +108,7 @@ def test_terms(backend, options, few):
 def test_both_directions(form, target):
     model, known = make(form, inverse=True)
     triples = known[::300]
-    assert_matches_the_loop(model, triples, target, known, terms=random_terms(len(triples)), both_directions=True)
+    assert_matches_the_loop(model, triples, target, known, offsets=random_offsets(len(triples)), both_directions=True)
 
 
 @pytest.mark.parametrize("form", ["diagonal", "full"])
@@ -135,7 +138,7 @@ def test_any_entity_representation_is_ranked_without_its_dropout(backend):
 def test_answers_carry_the_models_own_distance(backend):
     model, known = make()
     triples = known[::400].clone()
-    best = QueryEngine(model).ask(triples, "tail", terms=random_terms(len(triples))).best(1)
+    best = QueryEngine(model).ask(triples, "tail", offsets=random_offsets(len(triples))).best(1)
     triples[:, 2] = best.ids[:, 0]
     assert_close(best.distances, model.score_hrt(triples).detach().square())
 
@@ -174,19 +177,19 @@ def test_bounds_spare_most_exact_distances(backend, monkeypatch, options):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda terms: terms.prior.fill_(torch.nan), "finite"),
-        (lambda terms: terms.prior_rows.fill_(3), "prior_rows must go from 0 to 2"),
-        (lambda terms: terms.bonus.stops.add_(ENTITIES * 2), "ranges within"),
-        (lambda terms: terms.bonus.ids.add_(1), "ids must go from 0 to 699"),
-        (lambda terms: terms.bonus.ids.clamp_max_(5), "distinct and ascending"),
+        (lambda offsets: offsets.prior.fill_(torch.nan), "finite"),
+        (lambda offsets: offsets.prior_rows.fill_(3), "prior_rows must go from 0 to 2"),
+        (lambda offsets: offsets.sparse.stops.add_(ENTITIES * 2), "ranges within"),
+        (lambda offsets: offsets.sparse.ids.add_(1), "ids must go from 0 to 699"),
+        (lambda offsets: offsets.sparse.ids.clamp_max_(5), "distinct and ascending"),
     ],
 )
 def test_terms_that_do_not_fit_are_refused(change, message):
     model, known = make()
-    terms = random_terms(30)
-    change(terms)
+    offsets = random_offsets(30)
+    change(offsets)
     with pytest.raises(ValueError, match=message):
-        QueryEngine(model).ask(known[:30], "tail", terms=terms)
+        QueryEngine(model).ask(known[:30], "tail", offsets=offsets)
 
 
 def test_bad_models_and_truths_are_refused():

@@ -17,7 +17,7 @@ from test_fit import fit
 
 import pykeen_transa
 from pykeen_transa import files, fitting, load
-from pykeen_transa.plugin.queries import rank
+from pykeen_transa.search.engine import rank
 from pykeen_transa.training import checkpoint, monitor, settings
 from pykeen_transa.training.checkpoint import Checkpoint
 from pykeen_transa.training.monitor import Monitor

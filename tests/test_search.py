@@ -13,8 +13,8 @@ from pykeen.evaluation.ranks import Ranks
 from pykeen.hpo import hpo_pipeline
 
 from pykeen_transa import TransAEvaluator, top_k
-from pykeen_transa.core.bounds import eigen_bounds
 from pykeen_transa.core.formula import distance
+from pykeen_transa.search.bounds import eigen_bounds
 
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
 

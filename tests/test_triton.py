@@ -17,7 +17,7 @@ from pykeen_transa import top_k
 from pykeen_transa.core.formula import distance
 from pykeen_transa.ops.dispatch import Backend, choose_backend
 from pykeen_transa.ops.pairwise import pairwise_distances
-from pykeen_transa.plugin.queries import rank
+from pykeen_transa.search.engine import rank
 
 pytest.importorskip("triton")
 from pykeen_transa.ops.backends.triton import pairwise as kernels

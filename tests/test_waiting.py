@@ -11,7 +11,7 @@ from pykeen.training import TrainingCallback, training_loop_resolver
 from simulated_device import DEVICE, simulated_device
 
 from pykeen_transa import TransA, TransAEvaluator, fit, load
-from pykeen_transa.plugin.queries import QueryEngine
+from pykeen_transa.search.engine import QueryEngine
 
 GRAPH = random_graph(40)
 #: More than the full form's "step" rule waits between its steps.

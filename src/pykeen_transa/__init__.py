@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from .plugin.evaluator import TransAEvaluator as TransAEvaluator
     from .plugin.interaction import TransAInteraction as TransAInteraction
     from .plugin.model import TransA as TransA
-    from .plugin.queries import top_k as top_k
     from .plugin.sampler import MixedNegativeSampler as MixedNegativeSampler
     from .plugin.shared_loop import SharedTrainingLoop as SharedTrainingLoop
+    from .search.engine import top_k as top_k
     from .storage.folder import ModelFolderError as ModelFolderError
     from .trained import TrainedTransA as TrainedTransA
     from .trained import from_pipeline as from_pipeline
@@ -40,7 +40,7 @@ _MODULES = {
     "TransAEvaluator": ".plugin",
     "TransAInteraction": ".plugin",
     "adapting": ".plugin.adaptation",
-    "top_k": ".plugin.queries",
+    "top_k": ".search.engine",
     "Breakdown": ".answers.breakdown",
     "Classifier": ".answers.classification",
     "ModelFolderError": ".storage.folder",

@@ -38,7 +38,7 @@ from .graph.reader import Triples, read
 from .graph.reading import Reading
 from .graph.splits import Splits, no_triples, read_negatives
 from .plugin.model import TransA
-from .plugin.queries import QueryEngine
+from .search.engine import QueryEngine
 from .storage.contents import Contents, Part
 
 if TYPE_CHECKING:

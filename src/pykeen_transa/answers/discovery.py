@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
 from ..graph.labels import is_among
-from ..plugin.queries import QueryEngine
 from ..progress import progress_bar
+from ..search.engine import QueryEngine
 from .presenting import Presenter
 from .scorer import Posed
 

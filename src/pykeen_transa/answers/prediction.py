@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..core.inverses import directed
 from ..graph.labels import COLUMNS, Labels, is_unknown
-from ..plugin.queries import QueryEngine
+from ..search.engine import QueryEngine
 from .presenting import Presenter
 from .scorer import Scorer
 

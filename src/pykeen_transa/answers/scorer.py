@@ -10,11 +10,11 @@ from torch import Tensor
 
 from ..core.inverses import row_of
 from ..core.irreflexive import irreflexive_relations
-from ..core.terms import Bonus, Terms
 from ..graph.index import GraphIndex
 from ..graph.labels import is_seen
 from ..plugin.model import TransA
-from ..plugin.queries import Queries, QueryEngine
+from ..search.engine import Queries, QueryEngine
+from ..search.offsets import Bonus, Terms
 from .evidence.evidence import Evidence, Weighing
 from .scoring import ask_by_rows, distances, is_forbidden
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ..core.formula import to_scores
 from ..core.inverses import directed, is_inverse, undirected
-from ..core.terms import Terms
 from ..ops.triples import triple_distances
 from ..plugin.model import TransA
-from ..plugin.queries import Queries, QueryEngine
+from ..search.engine import Queries, QueryEngine
+from ..search.offsets import Terms
 
 
 def directions(model: TransA, triples: Tensor) -> list[Tensor]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .labels import UNKNOWN, Labels, distinct_ids, is_among, only_seen
+from .overlap import first_statements
 from .reading import Reading
-from .restatements import first_statements
 from .splits import Splits
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def _restating_held_out(splits: Splits, new: Tensor, labels: Labels) -> tuple[Te
         none = torch.zeros(len(new), dtype=torch.bool)
         return none, none
     parts = [splits.training, only_seen(splits.validation), splits.testing, new]
-    statements = first_statements(torch.cat(parts), labels)
+    statements = first_statements(torch.cat(parts), len(labels.relations))
     _, validation, testing, added = statements.split([len(part) for part in parts])
     restates_test = is_among(added, testing)
     return is_among(added, validation) & ~restates_test, restates_test

@@ -1,7 +1,7 @@
 """Which triples are held out.
 
 Each triple has a lot, a number from 0 to 1 that a hash of its labels and the seed decides. So a triple's part does not
-depend on the order of the file or on its other triples, but for two rules: a fact and its restatements share one lot,
+depend on the order of the file or on its other triples, but for two rules: all statements of a fact share one lot,
 and each label's highest lot stays in training.
 """
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .labels import Labels
-from .restatements import first_statements
+from .overlap import first_statements
 
 #: Lots below this are for testing, and the next as many for validation. Only a share that is the same at every size
 #: lets a graph grow without moving its triples.
@@ -34,12 +34,12 @@ class Parts(NamedTuple):
 
 def hold_out(triples: Tensor, labels: Labels, seed: int, with_testing: bool) -> Parts:
     """Split distinct triples. The held-out parts are empty if the graph cannot spare enough."""
-    lots = draw_lots(first_statements(triples, labels), labels, seed)
+    lots = draw_lots(first_statements(triples, len(labels.relations)), labels, seed)
     spare = ~np.isin(lots, _highest_lots(triples.numpy(), lots))
     testing = _by_lot(spare & (lots < SHARE) & with_testing, lots)
     validation = _by_lot(spare & (lots >= SHARE) & (lots < 2 * SHARE), lots)
     if len(validation) > MOST:
-        # By lot and not by position, which could part a fact from its restatement.
+        # By lot and not by position, which could part a fact from its twin.
         validation = validation[lots[validation] < lots[validation[MOST]]]
     if len(validation) < FEWEST or (with_testing and len(testing) < FEWEST):
         return Parts(triples, triples[:0], triples[:0])

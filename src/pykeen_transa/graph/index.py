@@ -3,10 +3,11 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..core.inverses import both_directions, opposite
+from ..core.inverses import both_directions, opposite, undirected
 
 
 class GraphIndex(NamedTuple):
@@ -72,6 +73,11 @@ class GraphIndex(NamedTuple):
     @property
     def row_count(self) -> int:
         return len(self.row_starts) - 1
+
+    def triples(self) -> Tensor:
+        """Return the distinct (n, 3) triples."""
+        edges = np.stack([self.group_sources.repeat(self.group_sizes()), self.rows, self.targets], axis=1)
+        return undirected(torch.from_numpy(edges[self.rows % 2 == 0]).long())
 
     def degrees(self) -> ndarray:
         """Return how many edges each entity has."""

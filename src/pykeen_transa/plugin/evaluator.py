@@ -12,7 +12,7 @@ from pykeen.utils import prepare_filter_triples
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from . import queries  # Not its names: importing it first is one of the things that lead here.
+from ..search import engine as queries  # Not its names: importing it first is one of the things that lead here.
 from .model import TransA
 
 

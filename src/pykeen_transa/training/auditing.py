@@ -16,7 +16,7 @@ from ..answers.presenting import name_columns
 from ..answers.scorer import Scorer
 from ..graph.hold_out import FEWEST, draw_lots
 from ..graph.labels import Labels
-from ..graph.restatements import first_statements
+from ..graph.overlap import first_statements
 from ..graph.splits import Splits, no_triples
 from . import settings
 from .monitor import train_to_the_end
@@ -64,7 +64,7 @@ def _slices(
 ) -> Iterator[tuple[Tensor, Scorer]]:
     """Yield each slice, and a scorer whose model and counts have not seen it."""
     # A wrong fact that is stated twice would vouch for itself, so its statements share a slice.
-    lots = draw_lots(first_statements(known, labels), labels, options["random_seed"])
+    lots = draw_lots(first_statements(known, len(labels.relations)), labels, options["random_seed"])
     slices = torch.from_numpy(_FOLDS * _SLICES * lots).long()
     folds = slices // _SLICES
     if folds.bincount(minlength=_FOLDS).min() < FEWEST:

@@ -19,8 +19,8 @@ from tqdm.auto import tqdm
 from ..graph.labels import only_seen
 from ..graph.splits import Splits
 from ..plugin.model import TransA
-from ..plugin.queries import rank
 from ..progress import progress_bar
+from ..search.engine import rank
 from .checkpoint import BestEpoch, Checkpoint, cuda_random_state, restore_random_states
 from .interruptions import holding_back_ctrl_c
 from .pipeline import train

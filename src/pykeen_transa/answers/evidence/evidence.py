@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ...core.inverses import directed, opposite, relation_of
-from ...core.terms import Bonus, Terms
 from ...graph.index import GraphIndex
 from ...plugin.model import TransA
+from ...search.offsets import Bonus, Terms
 from .features import MODEL, SOURCE, TARGET, Describer, Standard
 from .gathering import Batch, gather
 from .profiles import Profiles

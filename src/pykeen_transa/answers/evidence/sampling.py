@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ...core.inverses import opposite, undirected
-from ...core.known import KnownAnswers
-from ...core.terms import Terms
-from ...plugin.queries import QueryEngine
+from ...search.engine import QueryEngine
+from ...search.known import KnownAnswers
+from ...search.offsets import Terms
 from ..scoring import ask_by_rows, is_forbidden
 from .evidence import Evidence, Weighed
 from .weights import Weights

@@ -6,10 +6,24 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from .....core.bounds import eigen_bounds
-from .....core.search import Search
-from ..pairwise import pack_triangles, tile_distances
-from ..simd import LANES, ROWS, Pointer, Vector, absolute, at, inline, lane, load, multiply_add, opaque, splat, store
+from ...ops.backends.numba.pairwise import pack_triangles, tile_distances
+from ...ops.backends.numba.simd import (
+    LANES,
+    ROWS,
+    Pointer,
+    Vector,
+    absolute,
+    at,
+    inline,
+    lane,
+    load,
+    multiply_add,
+    opaque,
+    splat,
+    store,
+)
+from ..bounds import eigen_bounds
+from ..problem import Search
 from .parts import Scratch, Window, array
 from .tiles import finish_tile, stage_row
 

@@ -7,7 +7,7 @@ into scores, and a job (`jobs`) that takes those. Each part is a named tuple of 
 import torch
 from torch import Tensor
 
-from .....core.search import Best, Search
+from ..problem import Best, Search
 from .diagonal import Diagonal
 from .full import Full
 from .jobs import Count, Top
@@ -16,14 +16,14 @@ from .sweep import run
 
 
 def count_better(search: Search, truths: Tensor) -> Tensor:
-    """Do `ops.search.count_better` for queries that are sorted by relation."""
+    """Do `solve.count_better` for queries that are sorted by relation."""
     job = Count.of(truths)
     _run(search, job)
     return torch.from_numpy(job.counts)
 
 
 def best(search: Search, k: int) -> Best:
-    """Do `ops.search.best` for queries that are sorted by relation."""
+    """Do `solve.best` for queries that are sorted by relation."""
     job = Top.of(len(search), k)
     _run(search, job)
     return Best(torch.from_numpy(job.positions), torch.from_numpy(job.scores), torch.from_numpy(job.distances))

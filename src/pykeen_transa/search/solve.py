@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ...core.search import Best, Search
-from ...core.terms import Bonus, Terms
-from ..dispatch import Backend, choose_backend
+from ..ops.dispatch import Backend, choose_backend
 from . import dense
 from .dense import all_scores, best_by
+from .problem import Best, Search
 
-__all__ = ["Bonus", "Progress", "Terms", "all_scores", "best", "best_by", "count_better"]
+__all__ = ["Progress", "all_scores", "best", "best_by", "count_better"]
 
 #: Is told the number of queries just finished.
 Progress = Callable[[int], object]
@@ -35,7 +34,7 @@ def count_better(search: Search, truths: Tensor, progress: Progress | None = Non
     """
     count: Callable[[Search, Tensor], Tensor]
     if _kernels_apply(search):
-        from ..backends.numba import search as kernels
+        from . import kernels
 
         count, size = kernels.count_better, _KERNEL_QUERIES
     else:
@@ -53,7 +52,7 @@ def best(search: Search, k: int) -> Best:
     k = min(k, len(search.candidates))
     find: Callable[[Search, int], Best]
     if _kernels_apply(search) and k <= _MAX_KERNEL_K:
-        from ..backends.numba import search as kernels
+        from . import kernels
 
         find, size = kernels.best, _KERNEL_QUERIES
     else:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from .....core.bounds import product_tolerance
-from .....core.search import Search
-from ..simd import LANES, ROWS, at, block_product, load, multiply_add, splat, store
+from ...ops.backends.numba.simd import LANES, ROWS, at, block_product, load, multiply_add, splat, store
+from ..bounds import product_tolerance
+from ..problem import Search
 from .parts import Scratch, Window, array, spare_rows, step
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from ..simd import LANES, ROWS, Vector, at, kernel, lanes_below, load, lowest_bit, round_up, splat
-from ..threads import run_in_parts
+from ...ops.backends.numba.simd import LANES, ROWS, Vector, at, kernel, lanes_below, load, lowest_bit, round_up, splat
+from ...ops.backends.numba.threads import run_in_parts
 from .diagonal import Diagonal
 from .full import Full
 from .jobs import Count, Top

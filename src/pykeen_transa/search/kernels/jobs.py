@@ -10,7 +10,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..simd import LANES, Vector, at, count_bits, lanes_below, load, splat
+from ...ops.backends.numba.simd import LANES, Vector, at, count_bits, lanes_below, load, splat
 from .parts import Scratch, Window, array
 from .scoring import Scoring, as_bound, bound_scores, find, within
 

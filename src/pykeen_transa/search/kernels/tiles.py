@@ -1,6 +1,6 @@
 """Transposing candidates into tiles, a block of vectors at a time."""
 
-from ..simd import LANES, Pointer, at, inline, load_within, store, transpose
+from ...ops.backends.numba.simd import LANES, Pointer, at, inline, load_within, store, transpose
 
 
 @inline

@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...core.known import LeftOut
-from ...core.search import Best, Search, widen
 from .distances import Estimate, estimate, estimate_is_exact, exact_distances
+from .known import LeftOut
+from .problem import Best, Search, widen
 
 #: Scores held at a time.
 _CPU_SCORES, _DEVICE_SCORES = 2**20, 2**25
@@ -27,12 +27,12 @@ class _Scores:
 
     def __init__(self, search: Search, distances: Estimate, last: Tensor) -> None:
         self._search, self._distances, self._last = search, distances, last
-        self._offsets = None if search.terms is None else search.terms.offsets()
+        self._offsets = None if search.offsets is None else search.offsets.dense()
         every = slice(None), slice(None)
         self.floor = self.ceiling = self.score(distances.low, every)
         if not distances.exact:
             self.floor = self.score(distances.high, every)
-            if search.terms is not None:  # A negative scale turns the bounds around.
+            if search.offsets is not None:  # A negative scale turns the bounds around.
                 self.floor, self.ceiling = self.floor.minimum(self.ceiling), self.floor.maximum(self.ceiling)
 
     def distances(self, queries: Tensor, positions: Tensor) -> Tensor:
@@ -44,8 +44,8 @@ class _Scores:
     def score(self, distances: Tensor, pairs: tuple[Tensor, Tensor] | tuple[slice, slice]) -> Tensor:
         """Return the scores that these pairs have at these distances."""
         scores = -distances if self._search.space.power_norm else distances.sqrt().neg_()
-        if self._search.terms is not None and self._offsets is not None:
-            scales = self._search.terms.scale[:, None].expand_as(self._offsets)
+        if self._search.offsets is not None and self._offsets is not None:
+            scales = self._search.offsets.scale[:, None].expand_as(self._offsets)
             scores = widen(scores).mul_(scales[pairs]).add_(self._offsets[pairs])
         return scores.masked_fill_(self._last[pairs], -torch.inf)
 

@@ -1,13 +1,13 @@
-"""A search among candidates, stated in plain tensors. `ops.search` carries it out."""
+"""A search among candidates, stated in plain tensors. `solve.py` carries it out."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from .known import LeftOut
-from .terms import Terms
+from .offsets import ScoreOffsets
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,19 @@ class Space:
     #: The number of mirrored pairs. It makes bounds tighter, and changes no result.
     mirrors: int
     power_norm: bool
+
+    @classmethod
+    def of(cls, model: Any) -> Self | None:
+        """Return a TransA's numbers, and None for any other model."""
+        if not hasattr(type(model), "metric_weights"):
+            return None
+        return cls(
+            entities=model.entity_vectors.detach().to(model.metric_weights).contiguous(),
+            translations=model.relation_vectors.detach(),
+            weights=model.metric_weights,
+            mirrors=model.metric_rule.mirrors,
+            power_norm=model.interaction.power_norm,
+        )
 
     def __post_init__(self) -> None:
         # Comparisons with NaN would win every query rank 1, and an overflow leads to NaN.
@@ -59,7 +72,7 @@ class Search:
     #: (candidates, d).
     candidates: Tensor
     left_out: LeftOut
-    terms: Terms | None
+    offsets: ScoreOffsets | None
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -70,7 +83,7 @@ class Search:
             anchors=self.anchors[queries],
             directions=tuple(Direction(rows[queries], sign) for rows, sign in self.directions),
             left_out=self.left_out[queries],
-            terms=None if self.terms is None else self.terms[queries],
+            offsets=None if self.offsets is None else self.offsets[queries],
         )
 
     def points(self, direction: Direction) -> Tensor:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...core.bounds import product_tolerance
-from ...core.search import Direction, Search, widen
-from ..backends.torch.triples import RelationTiles
-from ..dispatch import Backend, choose_backend
-from ..pairwise import pairwise_distances
+from ..ops.backends.torch.triples import RelationTiles
+from ..ops.dispatch import Backend, choose_backend
+from ..ops.pairwise import pairwise_distances
+from .bounds import product_tolerance
+from .problem import Direction, Search, widen
 
 #: Entries of vectors held at a time: what fits a CPU's cache, and what keeps an accelerator busy.
 _CPU_TILE, _DEVICE_TILE = 2**17, 2**25
@@ -85,7 +85,7 @@ def _full_estimate(search: Search, direction: Direction) -> Estimate:
     space = search.space
     points = search.points(direction).to(space.entities.dtype)
     if not estimate_is_exact(search):
-        from ..backends.triton.pairwise import bounds
+        from ..ops.backends.triton.pairwise import bounds
 
         return Estimate(*bounds(points, direction.rows, space.weights, search.candidates))
     distances = pairwise_distances(

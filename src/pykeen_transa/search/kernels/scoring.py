@@ -1,4 +1,4 @@
-"""From distances to scores: the root, the optional terms, and the answers that are left out."""
+"""From distances to scores: the root, the optional offsets, and the answers that are left out."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,22 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from .....core.ragged import IdLists
-from .....core.search import Search
-from .....core.terms import Bonus, Terms
-from ..simd import LANES, Pointer, absolute, at, load, load_within, maximum, multiply_add, splat, square_root, store
+from ...ops.backends.numba.simd import (
+    LANES,
+    Pointer,
+    absolute,
+    at,
+    load,
+    load_within,
+    maximum,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+)
+from ..offsets import ScoreOffsets, SparseOffsets
+from ..problem import Search
+from ..ragged import IdLists
 from .parts import Scratch, Window, array, step
 
 #: Room for the rounding of a bound's few float32 operations.
@@ -29,29 +41,29 @@ class Lists(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """A search's `Terms` and `LeftOut` as arrays. Without terms, the scale is 1 and the prior has no rows."""
+    """A search's `ScoreOffsets` and `LeftOut` as arrays. Without offsets, the scale is 1 and the prior has no rows."""
 
     power_norm: bool
     scale: ndarray
     prior: ndarray
     prior_rows: ndarray
-    bonus: Lists
-    bonus_values: ndarray
+    sparse: Lists
+    sparse_values: ndarray
     known: Lists
     loops: ndarray
 
     @classmethod
     def of(cls, search: Search) -> "Scoring":
         zeros = torch.zeros_like(search.anchors)
-        terms = search.terms or Terms(torch.ones(len(search)), torch.empty(0, 0), zeros)
-        bonus = terms.bonus or Bonus(zeros, zeros, zeros[:0], torch.empty(0))
+        offsets = search.offsets or ScoreOffsets(torch.ones(len(search)), torch.empty(0, 0), zeros)
+        sparse = offsets.sparse or SparseOffsets(zeros, zeros, zeros[:0], torch.empty(0))
         return cls(
             power_norm=search.space.power_norm,
-            scale=array(terms.scale),
-            prior=array(terms.prior),
-            prior_rows=array(terms.prior_rows, torch.long),
-            bonus=Lists.of(bonus),
-            bonus_values=array(bonus.values),
+            scale=array(offsets.scale),
+            prior=array(offsets.prior),
+            prior_rows=array(offsets.prior_rows, torch.long),
+            sparse=Lists.of(sparse),
+            sparse_values=array(sparse.values),
             known=Lists.of(search.left_out.known),
             loops=array(search.left_out.loops, torch.long),
         )
@@ -91,28 +103,28 @@ def exact_score(scoring: Scoring, query: int, position: int, size: float) -> flo
     if not len(scoring.prior):
         return -size
     offset = scoring.prior[scoring.prior_rows[query], position]
-    place = find(scoring.bonus, query, position)
+    place = find(scoring.sparse, query, position)
     if place >= 0:
-        offset += scoring.bonus_values[place]
+        offset += scoring.sparse_values[place]
     return -size * scoring.scale[query] + offset
 
 
 @step
 def gather_offsets(scoring: Scoring, scratch: Scratch, window: Window, query: int) -> None:
-    """Add up a query's prior and bonus for the chunk."""
+    """Add up a query's prior and sparse offsets for the chunk."""
     if not len(scoring.prior):
         return
     prior = at(scoring.prior, scoring.prior_rows[query] * scoring.prior.shape[1] + window.start)
     for column in range(0, window.width, LANES):
         store(at(scratch.offsets, 0), column, load_within(prior, column, window.width))
-    begin, end = within(scoring.bonus, query, window)
+    begin, end = within(scoring.sparse, query, window)
     for place in range(begin, end):
-        scratch.offsets[scoring.bonus.ids[place] - window.start] += scoring.bonus_values[place]
+        scratch.offsets[scoring.sparse.ids[place] - window.start] += scoring.sparse_values[place]
 
 
 @step
 def as_bound(scoring: Scoring, score: float) -> np.float32:
-    """Return a score in the units of `bound_scores`. Without terms, -f sorts as the score does, and spares the root."""
+    """Return a score in the units of `bound_scores`. Without offsets, -f sorts as well, and spares the root."""
     return np.float32(score if len(scoring.prior) or scoring.power_norm else -score * score)
 
 

@@ -11,8 +11,8 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..memory import empty
-from ..simd import LANES, ROWS, round_up
+from ...ops.backends.numba.memory import empty
+from ...ops.backends.numba.simd import LANES, ROWS, round_up
 
 #: Nothing here allocates, and threads would fight over the reference counts of the arrays that they share.
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
     #: (ROWS, chunk): the bounds on a block of queries' distances.
     low: ndarray
     high: ndarray
-    #: (chunk,): one query's prior plus bonus, and the bounds on its scores.
+    #: (chunk,): one query's offsets, and the bounds on its scores.
     offsets: ndarray
     floor: ndarray
     ceiling: ndarray

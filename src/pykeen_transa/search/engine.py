@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import torch
 from pykeen.evaluation.ranks import Ranks
+from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import row_of
-from ..core.known import KnownAnswers, LeftOut
-from ..core.search import Direction, Search, Space
-from ..core.terms import Terms
-from ..ops import search as ops
-from .model import TransA
+from . import solve
+from .any_model import ModelSearch
+from .known import KnownAnswers, LeftOut
+from .offsets import ScoreOffsets
+from .problem import Direction, Search, Space
 
 _TARGETS = ("head", "relation", "tail")
 
@@ -28,7 +29,7 @@ class TopK(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """Like `TopK`, with the terms in the scores, and with the model's own f, which is NaN where there is no answer."""
+    """Like `TopK`, with the offsets in the scores, and with TransA's own f. That is NaN where there is none."""
 
     ids: Tensor
     scores: Tensor
@@ -52,47 +53,44 @@ class QueryEngine:
     @torch.no_grad()
     def __init__(
         self,
-        model: TransA,
+        model: Model,
         known: Tensor | None = None,
         irreflexive: Tensor | None = None,
         both_directions: bool = False,
     ) -> None:
         """Set up the engine.
 
-        :param model: The trained model.
+        :param model: The trained model. Only for a TransA can the search skip candidates.
         :param known: The (m, 3) triples to leave out.
         :param irreflexive: Which relations have no self-loops; by default, the model says.
         :param both_directions: Whether a model with inverse triples scores each triple by the mean of the triple and
             its inverse. That takes every score, so it is slower.
         """
-        if not isinstance(model, TransA):
-            raise TypeError(f"This needs a TransA, but got a {type(model).__name__}")
-        self._space = _space_of(model)
-        self.device = self._space.entities.device
-        self._entities, self._relations = len(self._space.entities), model.num_real_relations
+        self._model, self._space, self.device = model, Space.of(model), model.device
+        self._entities, self._relations = model.num_entities, model.num_real_relations
         self._inverses, self._both_directions = model.use_inverse_triples, both_directions
 
-        if irreflexive is None and model.irreflexive_rows is not None:
+        if irreflexive is None and (rows := getattr(model, "irreflexive_rows", None)) is not None:
             relations = torch.arange(self._relations, device=self.device)
-            irreflexive = model.irreflexive_rows[row_of(relations) if self._inverses else relations]
+            irreflexive = rows[row_of(relations) if self._inverses else relations]
         if irreflexive is None:
             irreflexive = torch.zeros(self._relations, dtype=torch.bool)
         self._irreflexive = irreflexive.to(self.device)
 
-        self._known = self._triples(torch.empty(0, 3) if known is None else known, "known")
+        self.known = self._triples(torch.empty(0, 3) if known is None else known, "known")
         for column in range(3):
-            self._check_ids(self._known[:, column], column)
+            self._check_ids(self.known[:, column], column)
         self._indexes: dict[int, KnownAnswers] = {}
 
     def ask(
-        self, triples: Tensor, target: str, candidates: Tensor | None = None, terms: Terms | None = None
+        self, triples: Tensor, target: str, candidates: Tensor | None = None, offsets: ScoreOffsets | None = None
     ) -> "Queries":
         """Pose queries.
 
         :param triples: The (n, 3) queries. Only `Queries.ranks` reads their target column, as the true answers.
         :param target: ``"head"``, ``"relation"`` or ``"tail"``.
         :param candidates: The ids to choose from; all by default.
-        :param terms: What to add to the model's score, by entity id.
+        :param offsets: What to add to the model's score, by entity id.
         """
         if target not in _TARGETS:
             raise ValueError(f"target must be 'head', 'relation' or 'tail', but got {target!r}")
@@ -100,11 +98,11 @@ class QueryEngine:
         for given in {0, 1, 2} - {column}:
             self._check_ids(triples[:, given], given)
         if column not in self._indexes:
-            self._indexes[column] = KnownAnswers(self._known, column, self._entities, self._relations)
-        if terms is not None:
-            terms.check(len(triples), self._entities)
+            self._indexes[column] = KnownAnswers(self.known, column, self._entities, self._relations)
+        if offsets is not None:
+            offsets.check(len(triples), self._entities)
 
-        index, table = self._indexes[column], self._space.entities
+        index = self._indexes[column]
         known, loops = index.of(triples), self._loops(triples, column)
         ids = positions = torch.arange(self._count(column), device=self.device)
         if candidates is not None:
@@ -114,12 +112,16 @@ class QueryEngine:
             known, loops = known.renumbered(positions), positions[loops].where(loops >= 0, -1)
         left_out = LeftOut(len(ids), known, loops)
 
-        search = None
+        search: Search | ModelSearch | None = None
         if target != "relation":
-            if candidates is not None:
-                table, terms = table[ids], None if terms is None else terms.among(ids, positions)
-            directions = self._directions(triples[:, 1], target)
-            search = Search(self._space, triples[:, 2 - column], directions, table, left_out, terms)
+            if candidates is not None and offsets is not None:
+                offsets = offsets.among(ids, positions)
+            anchors, directions = triples[:, 2 - column], self._directions(triples[:, 1], target)
+            if self._space is None:
+                search = ModelSearch(self._model.eval(), anchors, directions, ids, left_out, offsets)
+            else:
+                table = self._space.entities if candidates is None else self._space.entities[ids]
+                search = Search(self._space, anchors, directions, table, left_out, offsets)
         return Queries(ids, left_out, search, triples[:, column], index.contain(triples))
 
     def _directions(self, relations: Tensor, target: str) -> tuple[Direction, ...]:
@@ -158,34 +160,42 @@ class Queries:
     #: The ascending ids to choose from.
     candidate_ids: Tensor
     _left_out: LeftOut
-    _entity_search: Search | None
+    _entity_search: Search | ModelSearch | None
     _truths: Tensor
     _truth_is_known: Tensor
 
     @torch.no_grad()
     def best(self, k: int) -> Answers:
         """Find each query's k best answers. Of two that tie, the lower id comes first."""
-        positions, scores, distances = ops.best(self._search, _checked(k))
+        if isinstance(search := self._search, ModelSearch):
+            ids, scores = self.best_by(search.scores, k)
+            return Answers(ids, scores, torch.full_like(scores, torch.nan))
+        positions, scores, distances = solve.best(search, _checked(k))
         return Answers(self._ids(positions), scores, distances)
 
     @torch.no_grad()
     def best_by(self, score: Callable[[Tensor], Tensor], k: int) -> TopK:
         """Do the same by another score: a function from some queries' numbers to their scores for all candidates."""
-        positions, scores = ops.best_by(score, self._left_out, _checked(k))
+        positions, scores = solve.best_by(score, self._left_out, _checked(k))
         return TopK(self._ids(positions), scores)
 
     @torch.no_grad()
     def scores(self) -> Tensor:
         """Return the (queries, candidates) scores, with -inf for the answers that are left out."""
-        return ops.all_scores(self._search)
+        if isinstance(search := self._search, ModelSearch):
+            return search.scores(torch.arange(len(self._truths))).masked_fill(self._left_out.mask(), -torch.inf)
+        return solve.all_scores(search)
 
     @torch.no_grad()
-    def ranks(self, progress: ops.Progress | None = None) -> RawAndFiltered:
+    def ranks(self, progress: solve.Progress | None = None) -> RawAndFiltered:
         """Rank the true answers by PyKEEN's tie rules. Filtering leaves each query's own true answer in."""
         if len(absent := self._truths[~torch.isin(self._truths, self.candidate_ids)]):
             raise IndexError(f"The true answer {int(absent[0])} is not among the candidates")
         truths = torch.searchsorted(self.candidate_ids, self._truths.contiguous())
-        unknown, known = ops.count_better(self._search, truths, progress).unbind(dim=1)
+        if isinstance(search := self._search, ModelSearch):
+            unknown, known = search.count_better(truths, progress).unbind(dim=1)
+        else:
+            unknown, known = solve.count_better(search, truths, progress).unbind(dim=1)
 
         both = unknown + known
         options = torch.full_like(truths, len(self.candidate_ids))
@@ -196,7 +206,7 @@ class Queries:
         )
 
     @property
-    def _search(self) -> Search:
+    def _search(self) -> Search | ModelSearch:
         if self._entity_search is None:
             raise ValueError("Queries for a relation need a score of their own: use best_by")
         return self._entity_search
@@ -206,7 +216,7 @@ class Queries:
 
 
 def top_k(
-    model: TransA,
+    model: Model,
     pairs: Tensor,
     k: int = 10,
     *,
@@ -233,21 +243,11 @@ def top_k(
 
 
 def rank(
-    model: TransA, triples: Tensor, target: str, known: Tensor | None = None, candidates: Tensor | None = None
+    model: Model, triples: Tensor, target: str, known: Tensor | None = None, candidates: Tensor | None = None
 ) -> RawAndFiltered:
     """Rank the triples' heads or tails. The triples themselves count as known, as in PyKEEN."""
     known = triples if known is None else torch.cat([known.to(triples), triples])
     return QueryEngine(model, known).ask(triples, target, candidates).ranks()
-
-
-def _space_of(model: TransA) -> Space:
-    return Space(
-        entities=model.entity_vectors.detach().to(model.metric_weights).contiguous(),
-        translations=model.relation_vectors.detach(),
-        weights=model.metric_weights,
-        mirrors=model.metric_rule.mirrors,
-        power_norm=model.interaction.power_norm,
-    )
 
 
 def _checked(k: int) -> int:
