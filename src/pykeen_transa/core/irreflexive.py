@@ -15,3 +15,8 @@ def irreflexive_relations(triples: Tensor, relations: int) -> Tensor:
     counts = triples[:, 1].bincount(minlength=relations)
     loops = triples[triples[:, 0] == triples[:, 2], 1].bincount(minlength=relations)
     return loops < _STRAY_LOOPS * counts.clamp_min(1)
+
+
+def is_forbidden(triples: Tensor, irreflexive: Tensor) -> Tensor:
+    """Say which triples are self-loops of an irreflexive relation."""
+    return (triples[:, 0] == triples[:, 2]) & irreflexive[triples[:, 1]]

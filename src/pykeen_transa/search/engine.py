@@ -1,6 +1,6 @@
 """The query engine: ranks and top-k for many queries at once. Ids are the triples factory's, as in `predict_*`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from pykeen.evaluation.ranks import Ranks
 from pykeen.models import Model
 from torch import Tensor
 
-from ..core.inverses import row_of
+from ..core.inverses import is_inverse, row_of, undirected
 from . import solve
 from .any_model import ModelSearch
 from .known import KnownAnswers, LeftOut
@@ -123,6 +123,16 @@ class QueryEngine:
                 table = self._space.entities if candidates is None else self._space.entities[ids]
                 search = Search(self._space, anchors, directions, table, left_out, offsets)
         return Queries(ids, left_out, search, triples[:, column], index.contain(triples))
+
+    def ask_by_rows(
+        self, queries: Tensor, offsets: ScoreOffsets | None, candidates: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, "Queries"]]:
+        """Pose (n, 3) queries (anchor, row, answer). Yield the numbers and the queries of each target in turn."""
+        backward = is_inverse(queries[:, 1])
+        for target, is_own in (("tail", ~backward), ("head", backward)):
+            if len(numbers := is_own.nonzero()[:, 0]):
+                own_offsets = None if offsets is None else offsets[numbers].to(self.device)
+                yield numbers, self.ask(undirected(queries[numbers]), target, candidates, own_offsets)
 
     def _directions(self, relations: Tensor, target: str) -> tuple[Direction, ...]:
         heads = target == "head"

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...core.inverses import opposite
-from ...graph.index import GraphIndex
-from .signs import DOUBT, Reach, RuleTable
+from ..core.inverses import opposite
+from ..graph.index import GraphIndex
+from . import walks
+from .family import SMOOTHING
+from .walks import PathLimits
 
 #: Counting takes about this many steps at most. A larger graph is counted from a sample of its entities.
 _BUDGET = 400_000_000
@@ -20,9 +22,14 @@ _BUDGET = 400_000_000
 _SLOTS = 2**18, 2**23
 #: A rule is kept from this many closed paths, and from this confidence.
 _SUPPORT, _FLOOR = 2, 0.003
-#: One relation restates another if it goes with this share of the other's edges, and with this many.
-_RESTATED_SHARE, _RESTATED_CASES = 0.9, 10
 _ARRAYS = ("rows", "steps", "holds", "cases")
+
+
+class RuleTable(NamedTuple):
+    """A hash table of rules' keys, and each slot's confidence."""
+
+    keys: ndarray
+    confidences: ndarray
 
 
 @dataclass(frozen=True)
@@ -32,94 +39,81 @@ class Rules:
     Only rules of forward rows are listed. Each also holds backwards, with the same counts.
     """
 
-    reach: Reach
+    limits: PathLimits
     row_count: int
     rows: ndarray
-    #: Of shape (rules, reach.steps). Shorter paths are padded with -1 in front.
+    #: Of shape (rules, limits.steps). Shorter paths are padded with -1 in front.
     steps: ndarray
     holds: ndarray
     cases: ndarray
 
     @classmethod
-    def count(cls, graph: GraphIndex, reach: Reach) -> Self:
+    def count(cls, graph: GraphIndex, limits: PathLimits) -> Self:
         """Count the graph's rules. Those of one step are counted in full whatever its size."""
         sources = np.random.default_rng(0).permutation(graph.entity_count)
-        keys, holds, cases, done = _count(graph, reach, sources)
+        keys, holds, cases, done = _count(graph, limits, sources)
         if done < len(sources):
             longer = keys // graph.row_count > graph.row_count
-            single = _count(graph, reach._replace(steps=1), sources)[:3]
+            single = _count(graph, limits._replace(steps=1), sources)[:3]
             keys, holds, cases = (np.append(a[longer], b) for a, b in zip((keys, holds, cases), single, strict=True))
-        kept = np.flatnonzero(holds >= _FLOOR * (cases + DOUBT))
+        kept = np.flatnonzero(holds >= _FLOOR * (cases + SMOOTHING))
         patterns, rows = np.divmod(keys[kept], graph.row_count)
-        steps = _steps(patterns, graph.row_count, reach.steps)
-        return cls(reach, graph.row_count, rows.astype(np.int32), steps.astype(np.int32), holds[kept], cases[kept])
+        steps = _steps(patterns, graph.row_count, limits.steps)
+        return cls(limits, graph.row_count, rows.astype(np.int32), steps.astype(np.int32), holds[kept], cases[kept])
 
     def confidences(self, patterns: ndarray, row: int) -> ndarray:
         """Return how reliably each pattern implies the row, or 0 where that is no rule."""
-        from . import kernels
-
-        return self.table.confidences[kernels.find(patterns * self.row_count + row, self.table.keys)]
+        return self.table.confidences[walks.find(patterns * self.row_count + row, self.table.keys)]
 
     def steps_of(self, pattern: int) -> list[int]:
         """Return a pattern's rows."""
-        return [row for row in _steps(np.array([pattern]), self.row_count, self.reach.steps)[0].tolist() if row >= 0]
+        return [row for row in _steps(np.array([pattern]), self.row_count, self.limits.steps)[0].tolist() if row >= 0]
 
     def tensors(self) -> dict[str, Tensor]:
         """Return what `from_tensors` needs."""
         arrays = {name: torch.from_numpy(getattr(self, name)) for name in _ARRAYS}
-        return arrays | {"limits": torch.tensor([*self.reach, self.row_count])}
+        return arrays | {"limits": torch.tensor([*self.limits, self.row_count])}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         """Undo `tensors`."""
-        *reach, row_count = tensors["limits"].tolist()
-        return cls(Reach(*reach), row_count, *(tensors[name].numpy() for name in _ARRAYS))
+        *limits, row_count = tensors["limits"].tolist()
+        return cls(PathLimits(*limits), row_count, *(tensors[name].numpy() for name in _ARRAYS))
 
     @cached_property
     def table(self) -> RuleTable:
         """The rules of both directions, for the kernels."""
         lengths = (self.steps >= 0).sum(axis=1)
-        forward = (self.steps + 1) @ _digits(self.row_count, self.reach.steps)
+        forward = (self.steps + 1) @ _digits(self.row_count, self.limits.steps)
         # Read from the other end, the padding comes last, and is divided away.
         turned = np.where(self.steps >= 0, opposite(self.steps) + 1, 0)[:, ::-1]
         base = np.int64(self.row_count + 1)
-        backward = turned @ _digits(self.row_count, self.reach.steps) // base ** (self.reach.steps - lengths)
+        backward = turned @ _digits(self.row_count, self.limits.steps) // base ** (self.limits.steps - lengths)
         patterns, rows = np.append(forward, backward), np.append(self.rows, opposite(self.rows))
         first_steps = np.unique(patterns // base ** (np.tile(lengths, 2) - 1) * self.row_count + rows)
         keys, slots = _hashed(np.append(patterns * self.row_count + rows, first_steps))
-        restates = (lengths == 1) & (self.holds >= _RESTATED_CASES) & (self.holds >= _RESTATED_SHARE * self.cases)
-        confidences, certainties = np.zeros((2, len(keys)), np.float32)
-        certainties[slots[: len(rows)]] = np.tile(restates * (self.holds + 1) / (self.cases + 2), 2)
-        confidences[slots[: len(rows)]] = np.tile(self.holds / (self.cases + DOUBT), 2)
-        return RuleTable(keys, confidences, certainties)
+        confidences = np.zeros(len(keys), np.float32)
+        confidences[slots[: len(rows)]] = np.tile(self.holds / (self.cases + SMOOTHING), 2)
+        return RuleTable(keys, confidences)
 
 
-def room_for_paths(reach: Reach) -> ndarray:
-    """Return an array that `kernels.walk` cannot overfill."""
-    return np.empty((1 + (reach.steps - 1) * reach.crowd, 5), np.int64)
-
-
-def _count(graph: GraphIndex, reach: Reach, sources: ndarray) -> tuple[ndarray, ndarray, ndarray, int]:
+def _count(graph: GraphIndex, limits: PathLimits, sources: ndarray) -> tuple[ndarray, ndarray, ndarray, int]:
     """Return the rules' keys, closed paths and paths, and from how many of the sources they were counted."""
-    from . import kernels
-
-    paths, slots = room_for_paths(reach), _power_of_two(int(np.clip(16 * len(graph.targets), *_SLOTS)))
+    paths, slots = limits.room(), _power_of_two(int(np.clip(16 * len(graph.targets), *_SLOTS)))
     keys, holds = np.zeros(slots, np.int64), np.zeros(slots, np.int64)
-    done = kernels.count_closed(graph, reach, sources, _BUDGET, paths, keys, holds)
+    done = walks.count_closed(graph, limits, sources, _BUDGET, paths, keys, holds)
     keys, holds = keys[holds >= _SUPPORT], holds[holds >= _SUPPORT]
     # Only now are all paths counted, as most patterns of a graph with many relations are never closed.
     patterns, places = _hashed(keys // graph.row_count)
     cases = np.zeros(len(patterns), np.int64)
-    kernels.count_paths(graph, reach, sources[:done], paths, patterns, cases)
+    walks.count_paths(graph, limits, sources[:done], paths, patterns, cases)
     return keys, holds, cases[places], done
 
 
 def _hashed(keys: ndarray) -> tuple[ndarray, ndarray]:
-    from . import kernels
-
     table = np.zeros(_power_of_two(2 * len(keys)), np.int64)
-    kernels.place(keys, table)
-    return table, kernels.find(keys, table)
+    walks.place(keys, table)
+    return table, walks.find(keys, table)
 
 
 def _power_of_two(least: int) -> int:

@@ -1,0 +1,107 @@
+"""The pair families' tallies for many queries, in batches of bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..graph.index import GraphIndex
+from ..ops.backends.numba.threads import run_in_parts
+from .family import PairFamily
+from .tally import Tally, join
+
+#: A batch has at most this many distinct queries.
+_QUERIES = 4096
+#: A batch has so few distinct rows that a number for each row and each entity, or each other row, is at most this many.
+_TABLE = 2**24
+#: Roughly the steps that a query takes, for the choice of threads.
+_WORK = 2**15
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some distinct queries, each with the candidates that any pair family lists."""
+
+    #: The numbers of the queries that were asked, and which of the distinct ones each is.
+    numbers: Tensor
+    places: Tensor
+    #: The distinct queries.
+    anchors: Tensor
+    rows: Tensor
+    #: Query i has the ascending candidates `ids[starts[i]:starts[i + 1]]`, each with a row of `tallies`.
+    starts: Tensor
+    ids: Tensor
+    tallies: Tensor
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """The distinct query that each candidate belongs to."""
+        return torch.repeat_interleave(self.starts.diff())
+
+    def find(self, places: Tensor, candidates: Tensor) -> Tensor:
+        """Return where in `ids` some candidates of the distinct queries at `places` are, or -1."""
+        keys, wanted = self.owners << 32 | self.ids, places << 32 | candidates
+        found = torch.searchsorted(keys, wanted).clamp_max(len(keys) - 1)
+        return found.where(keys[found] == wanted, -1)
+
+    def tallies_of(self, places: Tensor, candidates: Tensor) -> Tensor:
+        """Return the tallies of any such candidates. They are zero for one that is not listed."""
+        found = self.find(places, candidates)
+        return self.tallies[found] * (found >= 0)[:, None]
+
+
+def collect(graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, rows: Tensor) -> Iterator[Batch]:
+    """Yield each query (anchor, row, ?) in one batch. Equal queries are counted once."""
+    keys, distinct_of = (rows << 32 | anchors).unique(return_inverse=True)
+    queries = torch.stack([keys & 0xFFFFFFFF, keys >> 32], dim=1).numpy()
+    askers, asker_counts = distinct_of.argsort(stable=True), distinct_of.bincount()
+    asker_starts = asker_counts.cumsum(0) - asker_counts
+    most_rows = max(1, _TABLE // max(graph.entity_count, graph.row_count))
+    workers: dict[int, _Worker] = {}
+    results: dict[int, tuple[ndarray, ...]] = {}
+
+    def work(part: int, parts: int, _: ndarray, numbers: ndarray) -> None:
+        if part not in workers:
+            workers[part] = _Worker(graph, families, min(_QUERIES, len(queries)))
+        results[part] = workers[part].collect(queries, numbers[part::parts])
+
+    pending, unread = np.arange(0), 0
+    while len(pending) or unread < len(queries):
+        # What an earlier batch had no room for comes first.
+        stop = min(len(queries), unread + _QUERIES - len(pending))
+        pending, unread = np.append(pending, np.arange(unread, stop)), stop
+        tried = pending[np.unique(queries[pending, 1], return_inverse=True)[1] < most_rows]
+        results.clear()
+        run_in_parts(work, tried, work=len(tried) * _WORK)
+        parts = zip(*(results[part] for part in sorted(results)), strict=True)
+        done, counts, ids, tallies = (torch.from_numpy(np.concatenate(part)) for part in parts)
+        pending = np.setdiff1d(pending, done, assume_unique=True)
+
+        places = torch.repeat_interleave(asker_counts[done])
+        skipped = asker_starts[done] - (asker_counts[done].cumsum(0) - asker_counts[done])
+        numbers = askers[torch.arange(len(places)) + skipped[places]]
+        starts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+        yield Batch(numbers, places, keys[done] & 0xFFFFFFFF, keys[done] >> 32, starts, ids, tallies)
+
+
+class _Worker:
+    """One thread's tallies."""
+
+    def __init__(self, graph: GraphIndex, families: Sequence[PairFamily], queries: int) -> None:
+        self._graph, self._families = graph, families
+        self._tallies = [Tally.of(graph.entity_count, family.width, queries) for family in families]
+        self._order = list(range(len(families)))
+
+    def collect(self, queries: ndarray, numbers: ndarray) -> tuple[ndarray, ...]:
+        """Return the numbers of the queries that were done, and their candidates' counts, ids and tallies."""
+        for i in tuple(self._order):
+            done = self._families[i].collect(self._graph, queries[numbers], self._tallies[i])
+            if done < len(numbers):  # The family that runs out of room goes first, so that the others waste no work.
+                self._order.insert(0, self._order.pop(self._order.index(i)))
+                numbers = numbers[:done]
+        found = join(tuple(tally.found for tally in self._tallies), len(numbers), self._graph.entity_count)
+        return numbers, np.diff(found.starts), found.ids, found.tallies

@@ -1,0 +1,129 @@
+"""Priors: how well an entity suits one side of a relation, whoever is on the other.
+
+The *type fit* tells types apart without knowing any. It is the mean, over the rows that the entity has, of the log of
+how much likelier each makes the row in question.
+"""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from ..graph.index import GraphIndex
+from ..ops.backends.numba.simd import inline, kernel
+from .family import Feature
+
+#: Shares below this are not told apart.
+_RARE = 1e-3
+
+
+class Priors:
+    """The priors of all entities for some rows."""
+
+    name, version = "priors", 1
+    # Relations differ most in how much popularity tells, so these weights are the cheapest to change.
+    features = (
+        Feature("has_edges", start=0.3, penalty=1.0),
+        Feature("log_edges", penalty=1.0),
+        Feature("log_degree", penalty=1.0),
+        Feature("type_fit", start=0.5, penalty=1.0),
+    )
+
+    def __init__(self, graph: GraphIndex, rows: Tensor) -> None:
+        self._graph, rows = graph, rows.unique()
+        self._places = np.zeros(graph.row_count, np.int64)
+        self._places[rows] = np.arange(len(rows))
+        holders = np.diff(graph.row_starts).astype(np.float32)
+        base_rates = holders[rows.numpy(), None] / graph.entity_count
+        shares = (_count_together(graph, rows.numpy()) + base_rates) / (holders + 1)
+        self._affinities = np.log((shares + _RARE) / (base_rates + _RARE)) / 2
+        self._affinities[np.arange(len(rows)), rows.numpy()] = 0
+
+    def of(self, rows: Tensor, entities: Tensor, others: Tensor | None = None) -> Tensor:
+        """Return the (features, n) priors of entities, each for its own row, and without its edge to its other."""
+        counts, degrees, fits = self._look_up(rows, entities, torch.full_like(rows, -1) if others is None else others)
+        return torch.stack([*_presence(counts), _size(degrees), fits])
+
+    def counts(self, rows: Tensor, entities: Tensor) -> Tensor:
+        """Return how many edges of its own row each entity has."""
+        return self._look_up(rows, entities, torch.full_like(rows, -1))[0]
+
+    def weighted(self, rows: Tensor, weights: Tensor) -> Tensor:
+        """Return the (rows, entities) products of all priors with each row's weights, without listing them."""
+        graph, (presence_weights, size_weights, fit_weights) = self._graph, weights.split([2, 1, 1], dim=1)
+        affinities = torch.from_numpy(self._affinities[self._places[rows.numpy()]]) * fit_weights
+        own_rows, starts = torch.from_numpy(graph.group_rows), torch.from_numpy(graph.source_starts).int()
+        fits = embedding_bag(own_rows, affinities.T.contiguous(), starts, mode="mean", include_last_offset=True)
+        products = (size_weights * _size(torch.from_numpy(graph.degrees()).float())).add_(fits.T)
+        for product, row, own in zip(products, rows.tolist(), presence_weights, strict=True):
+            sources, counts = graph.sources_of(row)
+            product[sources] += own @ torch.stack(_presence(torch.from_numpy(counts).float()))
+        return products
+
+    def _look_up(self, *edges: Tensor) -> Tensor:
+        arrays = (part.contiguous().numpy() for part in edges)
+        return torch.from_numpy(_look_up(self._graph, self._affinities, self._places, *arrays))
+
+
+def _presence(counts: Tensor) -> tuple[Tensor, Tensor]:
+    return counts.sign(), counts.log1p()
+
+
+def _size(degrees: Tensor) -> Tensor:
+    return degrees.log1p() - 3  # Near zero, which makes the weights easier to fit.
+
+
+@kernel
+def _count_together(graph: GraphIndex, rows: ndarray) -> ndarray:
+    """Count, for each of these rows and each row of the graph, the entities that have edges of both."""
+    counts = np.zeros((len(rows), len(graph.row_starts) - 1), np.float32)
+    for i, row in enumerate(rows):
+        for group in graph.row_groups[graph.row_starts[row] : graph.row_starts[row + 1]]:
+            source = graph.group_sources[group]
+            for other in graph.group_rows[graph.source_starts[source] : graph.source_starts[source + 1]]:
+                counts[i, other] += 1
+    return counts
+
+
+@inline
+def _has_target(graph: GraphIndex, group: int, target: int) -> bool:
+    low, high = graph.group_starts[group], graph.group_starts[group + 1] - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if graph.targets[middle] < target:
+            low = middle + 1
+        else:
+            high = middle
+    return graph.targets[low] == target
+
+
+@kernel
+def _look_up(
+    graph: GraphIndex, affinities: ndarray, places: ndarray, rows: ndarray, entities: ndarray, others: ndarray
+) -> ndarray:
+    """Return each entity's number of edges of the row, its degree, and the row's mean affinity to its rows.
+
+    :param affinities: For each row that is asked about, at its entry of `places`, a value for each row of the graph.
+    """
+    found = np.zeros((3, len(rows)), np.float32)
+    own, backward, total = -1, -1, 0.0
+    for i in range(len(rows)):
+        row, entity, place = rows[i], entities[i], places[rows[i]]
+        start, stop = graph.source_starts[entity], graph.source_starts[entity + 1]
+        if i == 0 or row != rows[i - 1] or entity != entities[i - 1]:
+            own, backward, total = -1, -1, 0.0
+            for group in range(start, stop):
+                total += affinities[place, graph.group_rows[group]]
+                own = group if graph.group_rows[group] == row else own
+                backward = group if graph.group_rows[group] == row ^ 1 else backward
+        count = 0 if own < 0 else graph.group_starts[own + 1] - graph.group_starts[own]
+        degree, groups, own_total = graph.edge_starts[entity + 1] - graph.edge_starts[entity], stop - start, total
+        if count and _has_target(graph, own, others[i]):
+            count, degree, groups = count - 1, degree - 1, groups - (count == 1)
+            if others[i] == entity:  # A self-loop is two edges of its entity.
+                degree -= 1
+                if graph.group_starts[backward + 1] - graph.group_starts[backward] == 1:
+                    groups, own_total = groups - 1, total - affinities[place, row ^ 1]
+        found[0, i], found[1, i], found[2, i] = count, degree, own_total / max(1, groups)
+    return found

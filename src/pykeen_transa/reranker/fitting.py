@@ -1,0 +1,105 @@
+"""Fitting the reranker, by a softmax over the candidates of held-out queries."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from pykeen.models import Model
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ..core.inverses import both_directions, opposite, relation_of
+from ..features.extractor import Extractor
+from ..graph.index import GraphIndex
+from ..graph.labels import distinct_triples, only_seen
+from ..graph.splits import Splits
+from .calibration import Amounts, calibrate
+from .examples import Examples
+from .reranker import Reranker, sizes_of
+from .sampling import Sample, Sampler
+from .weights import HIDDEN, Weights
+
+#: From this many triples on, one in so many is fitted on first.
+_PILOT_FROM, _PILOT = 1000, 6
+#: Adam's batch and first rate; its passes over the queries, and the fewest and most steps.
+_BATCH, _RATE, _PASSES, _STEPS = 256, 0.03, 8, (40, 600)
+#: What a squared change of a shared weight costs, in units of one query's loss.
+_SHARED_PENALTY = 2.0
+#: What that of a relation's own bias in the network costs.
+_BIAS_PENALTY = 6.0
+
+
+@torch.no_grad()
+def fit_reranker(model: Model, graph: GraphIndex, splits: Splits, irreflexive: Tensor, blind: bool = False) -> Reranker:
+    """Count over the training triples, which `graph` indexes, and fit the weights on the validation triples.
+
+    :param blind: Whether to leave out the model's score, as the model has trained on those.
+    """
+    extractor, sizes = Extractor.count(model, graph), (graph.entity_count, graph.row_count // 2)
+    if blind:
+        extractor = replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
+    reranker = Reranker(extractor, Weights.start(extractor), sizes_of(graph), len(splits.training))
+
+    validation = distinct_triples(only_seen(splits.validation))
+    examples = Examples.choose(splits.training, validation, *sizes)
+    if len(examples.revealed):
+        graph = GraphIndex.of(torch.cat([splits.training, examples.revealed]), *sizes)
+    sampler = Sampler(model, graph, torch.cat([splits.training, validation]), irreflexive)
+
+    # A sample misses what its weights think unlikely. So a few triples first find better weights to draw it by.
+    chosen = examples.triples
+    for triples in (chosen[: len(chosen) // _PILOT], chosen) if len(chosen) >= _PILOT_FROM else (chosen,):
+        queries = both_directions(triples)
+        sample = Sample(*(torch.cat(parts) for parts in zip(*sampler.sample(queries, reranker), strict=True)))
+        relations = relation_of(queries[sample.numbers, 1])
+        reranker = replace(reranker, weights=_fit(extractor, graph, sample, relations))
+
+    both_ways = reranker.weights.score(sample.features[:, :1], relations, extractor.columns.pair)[:, 0]
+    scores = torch.empty_like(both_ways).index_put_((sample.numbers,), both_ways)[: len(chosen)]
+    amounts = Amounts(len(splits.training), len(validation), len(only_seen(splits.testing)))
+    weights = reranker.weights.rescaled(*calibrate(reranker, sampler, examples, scores, amounts))
+    linear = weights.linear + weights.linear.new_tensor([feature.assumed for feature in extractor.features])
+    if blind:
+        linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0
+    return replace(reranker, weights=replace(weights, linear=linear))
+
+
+def _traits(graph: GraphIndex, leading: Tensor) -> Tensor:
+    """Describe each relation by its size and its mean numbers of partners, so that similar ones can share weights."""
+    sizes, holders = (torch.from_numpy(each).float() + 1 for each in (graph.row_sizes(), np.diff(graph.row_starts)))
+    partners = sizes / holders
+    traits = torch.stack([sizes[leading], partners[leading], partners[opposite(leading)]], dim=1).log()
+    shares = sizes[leading] / sizes[leading].sum()
+    return 0.25 * (traits - shares @ traits)
+
+
+@torch.enable_grad()
+def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, relations: Tensor) -> Weights:
+    """A relation's weights are the start's, plus shared changes, changes by its traits, and changes of its own."""
+    start, traits, columns = Weights.start(extractor), _traits(graph, extractor.leading_rows), extractor.columns
+    penalties = start.linear.new_tensor([feature.penalty for feature in extractor.features] + [_BIAS_PENALTY] * HIDDEN)
+    width, count = len(penalties), len(relations)
+    shapes = (width,), (traits.shape[1], width), start.hidden.shape, start.output.shape, (len(traits), width)
+    changes = [start.linear.new_zeros(shape, requires_grad=True) for shape in shapes]
+    shared, by_traits, hidden, output, own = changes
+    is_model = torch.arange(len(extractor.features)) == columns.model
+
+    def weights() -> Weights:
+        linear, biases = (shared + traits @ by_traits + own).split([len(is_model), HIDDEN], dim=1)
+        linear = start.linear + linear
+        # A longer distance never makes a triple likelier. That bounds the scores, and lets `discover` skip queries.
+        linear = softplus(linear, beta=8).where(is_model, linear)
+        return replace(start, linear=linear, biases=biases, hidden=start.hidden + hidden, output=output)
+
+    steps = int(np.clip(_PASSES * count / _BATCH, *_STEPS))
+    optimizer = torch.optim.Adam(changes, _RATE, fused=True)
+    generator = torch.Generator().manual_seed(0)
+    for step in range(steps):
+        batch = torch.randint(count, (_BATCH,), generator=generator)
+        scores = weights().score(sample.features[batch], relations[batch], columns.pair) + sample.log_counts[batch]
+        penalty = (penalties * own.square()).sum() + _SHARED_PENALTY * sum(x.square().sum() for x in changes[:-1])
+        optimizer.zero_grad()
+        ((scores.logsumexp(dim=1) - scores[:, 0]).mean() + penalty / count).backward()
+        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        optimizer.step()
+    return Weights(**{name: tensor.detach().clone() for name, tensor in vars(weights()).items()})

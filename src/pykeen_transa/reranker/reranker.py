@@ -1,0 +1,133 @@
+"""The combined score, which is defined here and nowhere else."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from pykeen.models import Model
+from torch import Tensor
+
+from ..core.inverses import directed, opposite, relation_of
+from ..features.extractor import Extractor, FeatureBatch
+from ..graph.index import GraphIndex
+from ..search.offsets import ScoreOffsets, SparseOffsets
+from .weights import Weights
+
+#: Triples described at a time, so that their features stay in the cache.
+_CHUNK = 2**15
+#: A relation of n triples backs odds of up to n divided by this.
+_TRIPLES_FOR_EVEN_ODDS = 10
+
+
+@dataclass(frozen=True)
+class Reranker:
+    """All that is counted and learned about the evidence. Ids are on the CPU."""
+
+    extractor: Extractor
+    weights: Weights
+    #: Each relation's number of training triples.
+    sizes: Tensor
+    #: The number of training triples when the weights were fitted.
+    fitted_on: int
+
+    def log_odds(self, relations: Tensor, raw_scores: Tensor) -> Tensor:
+        """Return the log-odds of being a missing fact: the raw scores, but held back where a relation is too small.
+
+        They keep a relation's order, and are never above the raw scores.
+        """
+        limits = (self.sizes[relations].clamp_min(1) / _TRIPLES_FOR_EVEN_ODDS).log().to(raw_scores)
+        return raw_scores.minimum(limits) + (raw_scores - limits).clamp_min(0).log1p() / 4
+
+    def raw_scores(self, model: Model, graph: GraphIndex, triples: Tensor) -> Tensor:
+        """Score (n, 3) triples."""
+        degrees = torch.from_numpy(graph.degrees())
+        # Both ends give the same score, and the one with fewer edges gives it sooner.
+        from_tail = degrees[triples[:, 2]] < degrees[triples[:, 0]]
+        anchors, rows, candidates = directed(triples, inverse=True).where(from_tail[:, None], directed(triples)).T
+        scores = torch.empty(len(triples), dtype=torch.float32)
+        for scored in self.batches(model, graph, anchors, rows):
+            numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
+            tallies = scored.batch.queries.tallies_of(places, candidates[numbers])
+            scores[numbers] = scored.scores(places, candidates[numbers], tallies)[0]
+        return scores
+
+    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator["ScoredBatch"]:
+        """Yield each query (anchor, row, ?) in one batch."""
+        return (ScoredBatch(self, batch) for batch in self.extractor.batches(model, graph, anchors, rows))
+
+    def prior_weights(self, rows: Tensor) -> Tensor:
+        """Return the weights for the priors of each row's source."""
+        relations, columns = relation_of(rows), self.extractor.columns
+        linear, leading = self.weights.linear[relations], self.extractor.leading_rows[relations]
+        return linear[:, columns.source].where((rows == leading)[:, None], linear[:, columns.target])
+
+    def carried_to(self, model: Model, graph: GraphIndex, sources: Tensor) -> Self:
+        """Keep the weights for another model and graph, whose relation r was `sources[r]`, or is new if that is -1."""
+        extractor = Extractor.count(model, graph, like=self.extractor)
+        as_before = 2 * torch.arange(len(sources)) + self.extractor.leading_rows[sources] % 2
+        extractor = replace(extractor, leading_rows=as_before.where(sources >= 0, extractor.leading_rows))
+        return replace(self, extractor=extractor, weights=self.weights.renumbered(sources), sizes=sizes_of(graph))
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return what `from_tensors` needs."""
+        own = {"sizes": self.sizes, "fitted_on": torch.tensor(self.fitted_on)}
+        return self.extractor.tensors() | vars(self.weights) | own
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        """Undo `tensors`."""
+        weights = Weights(**{field.name: tensors[field.name] for field in fields(Weights)})
+        return cls(Extractor.from_tensors(tensors), weights, tensors["sizes"], int(tensors["fitted_on"]))
+
+
+def sizes_of(graph: GraphIndex) -> Tensor:
+    """Return each relation's number of triples."""
+    return torch.from_numpy(graph.row_sizes()[::2].copy())
+
+
+@dataclass(frozen=True)
+class ScoredBatch:
+    """A batch of queries under a reranker's weights. All scores here are raw."""
+
+    reranker: Reranker
+    batch: FeatureBatch
+
+    def scores(self, places: Tensor, candidates: Tensor, tallies: Tensor) -> Tensor:
+        """Return the (2, n) scores of candidates of the distinct queries at `places`, and the model's part in them."""
+        weights, columns = self.reranker.weights, self.reranker.extractor.columns
+        found, relations = tallies.new_empty(2, len(places)), relation_of(self.batch.queries.rows)[places]
+        for start in range(0, len(places), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            features = self.batch.features(places[part], candidates[part], tallies[part])
+            runs, lengths = relations[part].unique_consecutive(return_counts=True)
+            pieces = zip(runs[:, None], features.split(lengths.tolist()), strict=True)
+            found[0, part] = torch.cat([weights.score(own[None], run, columns.pair)[0] for run, own in pieces])
+            found[1, part] = weights.linear[relations[part], columns.model] * features[:, columns.model]
+        return found
+
+    @cached_property
+    def listed_scores(self) -> Tensor:
+        """The same for all candidates that the pair families list."""
+        queries = self.batch.queries
+        return self.scores(queries.owners, queries.ids, queries.tallies)
+
+    def offsets(self, listed_scores: Tensor | None = None) -> tuple[ScoreOffsets, Tensor]:
+        """State the distinct queries' scores for the engine. It leaves out each query's constant, which comes second.
+
+        :param listed_scores: What the listed candidates are to score, if not their own scores.
+        """
+        reranker, queries, priors = self.reranker, self.batch.queries, self.batch.priors
+        weights, relations, model_score = reranker.weights, relation_of(queries.rows), reranker.extractor.model_score
+        rows, prior_rows = opposite(queries.rows).unique(return_inverse=True)
+        prior = priors.weighted(rows, reranker.prior_weights(rows))
+        own_priors = (priors.of(queries.rows, queries.anchors).T * reranker.prior_weights(queries.rows)).sum(dim=1)
+        constants = own_priors + weights.intercepts[relations]
+
+        scores, model_parts = self.listed_scores
+        as_if_unlisted = constants[queries.owners] + prior[prior_rows[queries.owners], queries.ids] + model_parts
+        gains = (scores if listed_scores is None else listed_scores) - as_if_unlisted
+        sparse = SparseOffsets(queries.starts[:-1], queries.starts[1:], queries.ids, gains)
+        scale = weights.linear[relations, reranker.extractor.columns.model] / model_score.spread
+        return ScoreOffsets(scale, prior, prior_rows, sparse), constants + scale * model_score.centres[relations]
