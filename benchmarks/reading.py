@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pykeen_transa import io
+from pykeen_transa.io.reader import read
 
 FORMS = {"TSV": ("\t", csv.QUOTE_MINIMAL), "CSV, all quoted": (",", csv.QUOTE_ALL)}
 
@@ -61,7 +61,7 @@ def main() -> None:
                 write_graph(path, millions * 10**6, delimiter, quoting)
                 by_default = partial(read_with_pandas, path, delimiter)
                 as_text = partial(by_default, dtype=str, keep_default_na=False)
-                ours, *theirs = race([partial(io.read, path), as_text, by_default], arguments.rounds)
+                ours, *theirs = race([partial(read, path), as_text, by_default], arguments.rounds)
                 figures = [ours, *(pair for own in theirs for pair in (own, np.divide(ours, own)))]
                 cells = " | ".join(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in figures)
                 print(f"| {millions} million | {form} | {cells} |", flush=True)

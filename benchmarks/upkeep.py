@@ -14,8 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 import pykeen_transa
 from pykeen_transa import TrainedTransA
-from pykeen_transa.graph.reader import read
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.io.reader import read
 
 COLUMNS = ["head", "relation", "tail"]
 #: The share of planted errors, and the shares of new triples about new entities and about old ones.

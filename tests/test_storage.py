@@ -94,8 +94,8 @@ def test_a_full_disk_leaves_things_as_they_were(tmp_path, monkeypatch, failing):
 def test_missing_and_newer_folders(tmp_path):
     with pytest.raises(ModelFolderError, match="no such folder"):
         load(tmp_path / "none")
-    (tmp_path / "model.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(ModelFolderError, match=r"format version 3.*Upgrade"):
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(ModelFolderError, match=r"format version 4.*Upgrade"):
         load(tmp_path)
     shutil.copy(VERSION_1 / "model.json", tmp_path)
     with pytest.raises(ModelFolderError, match="safetensors is missing"):

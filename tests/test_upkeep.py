@@ -13,13 +13,12 @@ from sklearn.metrics import roc_auc_score
 from test_cli import run
 from test_fit import club_rows, fit
 
-from pykeen_transa import UnknownLabelError, from_pipeline, load
+from pykeen_transa import from_pipeline, load
 from pykeen_transa.answers.scorer import Scorer
 from pykeen_transa.graph.growth import grow
 from pykeen_transa.graph.labels import is_among
-from pykeen_transa.graph.names import Names
-from pykeen_transa.graph.reader import read
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.io.reader import read
 from pykeen_transa.training import auditing
 from pykeen_transa.training.updating import starting_point
 
@@ -141,10 +140,8 @@ def test_new_triples_do_not_give_away_held_out_ones():
 
 
 def test_a_name_that_two_entities_share_is_no_new_entity():
-    splits = Splits.make(FACTS)
-    named = Splits(splits.labels.with_names(Names({"0 0": "Ada", "0 1": "Ada"})), *[splits.training] * 3)
-    with pytest.raises(UnknownLabelError, match="0 1"):
-        grow(named, read([("Ada", "r0", "0 2")]))
+    with pytest.raises(ValueError, match=r"'Ada' is the name of 2 ids: \['0 0', '0 1'\]"):
+        fit(FACTS, epochs=1, names={"0 0": "Ada", "0 1": "Ada"}).update([("Ada", "r0", "0 2")])
 
 
 def test_a_model_of_format_1_with_full_matrices_and_inverses_is_updated():

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .answers.classification import Classifier as Classifier
     from .fitting import fit as fit
     from .graph.labels import UnknownLabelError as UnknownLabelError
-    from .graph.reader import read_triples as read_triples
+    from .graph.reading import read_triples as read_triples
     from .plugin.adaptation import adapting as adapting
     from .plugin.callback import TransACallback as TransACallback
     from .plugin.evaluator import TransAEvaluator as TransAEvaluator
@@ -51,7 +51,7 @@ _MODULES = {
     "fit_metric": ".training.warm",
     "from_pipeline": ".trained",
     "load": ".trained",
-    "read_triples": ".graph.reader",
+    "read_triples": ".graph.reading",
     "recommended_options": ".training.settings",
     "reproduce": ".training.experiments",
     "tune": ".tuning",

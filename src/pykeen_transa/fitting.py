@@ -10,10 +10,9 @@ from typing import Any, Unpack
 
 from .core.devices import resolve_device
 from .graph.labels import is_seen
-from .graph.layout import Layout
-from .graph.name_tables import NameSource, read_names
-from .graph.reader import Triples
 from .graph.splits import Splits, at_most_as_many
+from .io.layout import Layout, Triples
+from .io.names import NameSource, read_names
 from .storage.destination import Destination, claim
 from .trained import TrainedTransA, calibrate_and_measure
 from .training import settings, version_1
@@ -50,14 +49,15 @@ def fit(
 ) -> TrainedTransA:
     """Train TransA with settings chosen for the graph, and return the best epoch.
 
-    :param triples: A file, a ``TriplesFactory``, a DataFrame, or rows of three labels.
+    :param triples: A file, a DataFrame, a ``TriplesFactory`` or a networkx graph; a list of those; rows of three
+        labels; or a PyKEEN ``Dataset``, whose validation and test triples serve unless you give others.
     :param directory: Where to save the model. The run then keeps a checkpoint. Ctrl-C saves the best epoch so far,
         unless a finished model is there, before ``KeyboardInterrupt`` goes on.
     :param validation: Triples for early stopping and the thresholds, in place of held-out ones.
     :param testing: Triples for the final metrics, in place of held-out ones.
     :param negatives: False triples. Half set the thresholds, and half are held out to test them.
-    :param names: Readable names for the ids: a file, a DataFrame or a mapping. Queries may use them, and answers
-        show them.
+    :param names: Names, descriptions and types for the ids: a file, a DataFrame, a mapping, or a list of those.
+        Queries may use the names, and answers show them.
     :param evidence: With False, answer by TransA's distance alone, and not by the graph's paths and priors too.
     :param hold_out: With False, train on all of ``triples``. A shorter first run, which does hold some out, then
         supplies the weights and thresholds.
@@ -95,8 +95,8 @@ def fit(
         if plan.hold_out and plan.shuffled_split and validation is None:
             splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
         if names is not None:
-            named = splits.labels.with_names(read_names(names, splits.labels, layout.get("encoding")))
-            splits = dataclasses.replace(splits, labels=named)
+            said = read_names(names, splits.labels, encoding=layout.get("encoding"))
+            splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
 
         options = settings.override(plan.options or settings.choose(splits), embedding_dim, epochs, seed)
         return carry_out(dataclasses.replace(plan, options=options), splits, device, progress, destination, saved)

@@ -31,12 +31,10 @@ from .answers.tested import Tested
 from .core.devices import resolve_device
 from .core.inverses import row_of
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
-from .graph.layout import Layout
-from .graph.name_tables import NameSource
-from .graph.names import Names
-from .graph.reader import Triples, read
-from .graph.reading import Reading
 from .graph.splits import Splits, no_triples, read_negatives
+from .io.layout import Layout, Triples
+from .io.names import NameSource
+from .io.reader import Reading, read
 from .plugin.model import TransA
 from .plugin.queries import QueryEngine
 from .storage.contents import Contents, Part
@@ -185,7 +183,7 @@ class TrainedTransA:
         relation_id = None if relation is None else self.labels.find("relation", str(relation))
         ids, distances = nearest(self.model, self.labels.find("head", str(entity)), k, relation_id)
         table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
-        return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.entity_names else table
+        return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.names_of("head") else table
 
     def classify(self, triples: Triples, true_share: float = 0.5, **layout: Unpack[Layout]) -> pd.DataFrame:
         """Give each row, in order, a ``score``, a ``probability`` and a ``verdict``, or else its ``problem``.
@@ -288,7 +286,7 @@ class TrainedTransA:
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
         near, far = (explanation.residuals(self.model, form).cpu().numpy() for form in forms)
         return plots.relation_figure(
-            self.labels.relation_names.name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
+            self.labels.names_of("relation").name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
         )
 
     def audit(self, true_share: float = 0.99, *, progress: bool = True) -> pd.DataFrame:
@@ -315,8 +313,7 @@ class TrainedTransA:
         """
         from .training.updating import update
 
-        reading = read(triples, labels=self.labels, **layout)
-        model, splits, report = update(self.model, self.splits, self.report, reading, names, progress)
+        model, splits, report = update(self.model, self.splits, self.report, triples, names, progress, layout)
         return calibrate_and_measure(model, splits, report, like=self, progress=progress)
 
     def entity_embeddings(self) -> pd.DataFrame:
@@ -349,8 +346,6 @@ class TrainedTransA:
         parts = {"classifier": classifier}
         if self.weighing is not None:
             parts["evidence"] = Part(tensors=self.weighing.tensors())
-        if names := self.labels.names:
-            parts["names"] = Part(dict(names.by_id))
         Contents(self.model, self.splits, self.report, parts).write(Path(directory), overwrite)
 
     @cached_property
@@ -387,7 +382,7 @@ class TrainedTransA:
         """Read rows that are asked about. A true/false column does no harm there, so it need not be named."""
         if layout.get("truth_column") is None:
             layout = layout | Layout(truth_column=False)
-        return read(triples, queries=with_gaps, labels=self.labels, **layout)
+        return read(triples, queries=with_gaps, known=self.labels, **layout)
 
 
 def load(directory: str | PathLike[str], device: str | torch.device | None = "cpu") -> TrainedTransA:
@@ -405,11 +400,9 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
         )
     stored = contents.parts["classifier"]
     classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"], stored.tensors.get("sharpness"))
-    splits, parts = contents.splits, contents.parts
-    if "names" in parts:
-        splits = dataclasses.replace(splits, labels=splits.labels.with_names(Names(parts["names"].description)))
+    parts = contents.parts
     weighing = Weighing.from_tensors(parts["evidence"].tensors) if "evidence" in parts else None
-    return TrainedTransA(contents.model, splits, classifier, contents.report, weighing)
+    return TrainedTransA(contents.model, contents.splits, classifier, contents.report, weighing)
 
 
 def from_pipeline(
@@ -429,7 +422,7 @@ def from_pipeline(
         raise TypeError(f"This needs the result of a TransA, but its model is a {type(result.model).__name__}")
     labels = Labels.of_factory(result.training)
     validation_ids, testing_ids = (
-        no_triples() if part is None else labels.encode(read(part, labels=labels).rows)
+        no_triples() if part is None else labels.encode(read(part, known=labels).true_rows)
         for part in (validation, testing)
     )
     splits = Splits(labels, result.training.mapped_triples, validation_ids, testing_ids)
@@ -462,8 +455,8 @@ def calibrate_and_measure(
             model, splits.training, sources
         )
         report["thresholds_from"] = like.report["thresholds_from"]
-        if like.labels.names and not splits.labels.names:
-            splits = dataclasses.replace(splits, labels=splits.labels.with_names(like.labels.names))
+        if not splits.labels.names:
+            splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
     for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
         if metrics and is_seen(triples).any():
             breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)

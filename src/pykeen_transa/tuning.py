@@ -13,9 +13,8 @@ from .core.devices import resolve_device
 from .files import check_writable, locked, replacing
 from .fitting import carry_out
 from .graph.labels import is_seen
-from .graph.layout import Layout
-from .graph.reader import Triples
 from .graph.splits import Splits
+from .io.layout import Layout, Triples
 from .training import settings
 from .training.plan import Plan, check_numbers
 

@@ -13,7 +13,8 @@ import zipfile
 import openpyxl
 import pandas as pd
 
-from pykeen_transa.io import Known, read
+from pykeen_transa.io.labels import Known
+from pykeen_transa.io.reader import read
 
 
 def rows_of(source, **options):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from reading_files import WRITERS, advice, known, known_of, rows_of
 
-from pykeen_transa.io import read
+from pykeen_transa.io.reader import read
 
 RNG = random.Random(0)
 KINDS = {"treats": ["flu", "gout", "acne", "mumps"], "binds": ["ACE", "EGFR", "TNF"], "causes": ["rash", "itch"]}

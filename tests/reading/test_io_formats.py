@@ -185,6 +185,6 @@ def test_a_long_cell_in_an_unused_column(write, form):
 
 
 def test_the_package_starts_without_heavy_libraries():
-    code = "from pykeen_transa import io; io.Layout; import sys; assert 'pandas' not in sys.modules; "
-    code += "io.read([('a', 'r', 'b')]); assert not {'torch', 'pykeen', 'openpyxl', 'pyoxigraph'} & set(sys.modules)"
+    code = "import sys; from pykeen_transa.io.reader import read; read([('a', 'r', 'b')]); "
+    code += "assert not {'torch', 'pykeen', 'openpyxl', 'pyoxigraph'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

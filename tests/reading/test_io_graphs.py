@@ -6,7 +6,10 @@ import pyoxigraph
 import pytest
 from reading_files import known_of, rows_of
 
-from pykeen_transa.io import dataset_parts, expand, read, read_names, shorten
+from pykeen_transa.io.labels import expand, shorten
+from pykeen_transa.io.names import read_names
+from pykeen_transa.io.objects import dataset_parts
+from pykeen_transa.io.reader import read
 
 EX = "http://example.org/"
 TURTLE = rf"""@prefix ex: <{EX}> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .

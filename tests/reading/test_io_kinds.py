@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from reading_files import advice, known_of, rows_of
 
-from pykeen_transa.io import read, read_names
+from pykeen_transa.io.names import read_names
+from pykeen_transa.io.reader import read
 
 LOANS = pd.DataFrame({"readerId": [1, 2, 2, 7], "bookId": [2, 1, 9, 9]})
 OPTIONS = {"relation_name": "borrowed", "types": ("reader", "book")}

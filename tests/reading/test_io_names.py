@@ -2,12 +2,11 @@
 
 import gzip
 
-import numpy as np
 import pandas as pd
 import pytest
 from reading_files import known
 
-from pykeen_transa.io import read_names, read_vectors
+from pykeen_transa.io.names import read_names
 
 KNOWN = known(["1", "2", "3", "4", "cold"], ["0", "1", "CtD"])
 BY_ID = {"1": "Aspirin", "2": "pain, chronic", "3": "cold", "4": "Théine", "99": "no facts yet"}
@@ -61,10 +60,6 @@ def test_a_number_is_a_relations_only_in_a_table_about_relations(write):
         assert (found.names, found.relation_names) == ({}, {"1": "s"})
 
 
-def test_an_update_may_name_only_new_entities():
-    assert read_names({"x": "New"}, KNOWN, update=True).names == {"x": "New"}
-
-
 def test_an_id_is_found_in_either_spelling():
     assert read_names({"e\u0301": "E"}, known(["é"])).names == {"é": "E"}
 
@@ -83,42 +78,3 @@ def test_an_id_is_found_in_either_spelling():
 def test_bad_names_name_the_cause(content, message, write):
     with pytest.raises(ValueError, match=f"Cannot read names from .*{message}"):
         read_names(write(content), KNOWN)
-
-
-VECTORS = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 300)).astype(np.float32), ["1", "007", "cold"])
-LISTS = pd.DataFrame({"id": VECTORS.index, "vector": list(VECTORS.to_numpy())})
-VECTOR_SOURCES = {
-    "index": VECTORS,
-    "column": VECTORS.reset_index(),
-    "lists": LISTS,
-    "mapping": dict(zip(LISTS["id"], LISTS["vector"], strict=True)),
-    "CSV": VECTORS.to_csv().encode(),
-    "named columns": VECTORS.add_prefix("dim").to_csv(index_label="id").encode(),
-    "TSV": VECTORS.to_csv(sep="\t", header=False).encode(),
-    "word2vec": b"3 300\n" + VECTORS.to_csv(sep=" ", header=False, lineterminator=" \n").encode(),
-    "Parquet": LISTS.to_parquet(),
-    "Parquet with an index": VECTORS.rename(columns=str).to_parquet(),
-    "JSON Lines": LISTS.to_json(orient="records", lines=True).encode(),
-}
-
-
-@pytest.mark.parametrize("form", VECTOR_SOURCES)
-def test_each_source_gives_the_vectors(form, write):
-    source = VECTOR_SOURCES[form]
-    found = read_vectors(write(source) if isinstance(source, bytes) else source, KNOWN)
-    assert found.index.tolist() == ["1", "007", "cold"]
-    np.testing.assert_allclose(found.to_numpy(), VECTORS.to_numpy(), atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ({"1": [1, 2], "2": [1]}, "as many numbers"),
-        ({"1": [1, np.nan]}, "'1' occurs twice, or lacks"),
-        ({"x": [1, 2]}, "none of its labels"),
-        (np.zeros((2, 2)), "not a file"),
-    ],
-)
-def test_bad_vectors_name_the_cause(source, message):
-    with pytest.raises(ValueError, match=message):
-        read_vectors(source, KNOWN)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from reading_files import advice, known_of, rows_of
 
-from pykeen_transa.io import read
+from pykeen_transa.io.reader import read
 
 ROWS = [[f"mill{n}", ("owns", "audits")[n % 2], f"mill{(3 * n + 1) % 7}"] for n in range(7)]
 FRAME = pd.DataFrame(ROWS, columns=["head", "relation", "tail"])

@@ -11,7 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from reading_files import known, rows_of
 
-from pykeen_transa.io import read, read_labels, source
+from pykeen_transa.io import source
+from pykeen_transa.io.lists import read_labels
+from pykeen_transa.io.reader import read
 
 ROWS = [
     ["NA", "is_inverse", "null"],

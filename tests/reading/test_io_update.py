@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from reading_files import advice, known, rows_of
 
-from pykeen_transa.io import read, writing
+from pykeen_transa.io import writing
+from pykeen_transa.io.reader import read
 
 KNOWN = known(
     ["1", "2", "3", "4", "007", "=x", "'=y", "two\rlines"],

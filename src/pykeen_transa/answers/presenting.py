@@ -68,8 +68,6 @@ def name_columns(labels: Labels, triples: Tensor) -> dict[str, np.ndarray]:
 def names_of(labels: Labels, column: str, ids: Tensor) -> np.ndarray:
     """Return the names of a column's ids. One without a name goes by its label."""
     distinct, places = ids.unique(return_inverse=True)
-    names = np.array(
-        [labels.names_of(column).name(label) for label in labels.of_column(column)[distinct.numpy()]], object
-    )
+    names = np.array([*map(labels.names_of(column).name, labels.of_column(column)[distinct.numpy()])], object)
     names[is_unknown(distinct).numpy()] = None
     return names[places.numpy()]

@@ -78,10 +78,10 @@ class Reasons:
         return sorted((each for each in counted if each[1].holds), key=lambda each: -each[1].holds / each[1].cases)
 
     def _entity(self, entity: int) -> str:
-        return self.labels.entity_names.name(self.labels.entities[entity])
+        return self.labels.names_of("head").name(self.labels.entities[entity])
 
     def _relation(self, relation: int) -> str:
-        return self.labels.relation_names.name(self.labels.relations[relation])
+        return self.labels.names_of("relation").name(self.labels.relations[relation])
 
     def _path_row(self, path: Path, count: Count, relation: int) -> dict[str, object]:
         edges = list(zip(path.entities, path.rows, path.entities[1:], strict=False))

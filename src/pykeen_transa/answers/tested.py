@@ -7,9 +7,9 @@ from typing import Self
 from torch import Tensor
 
 from ..graph.labels import is_among
-from ..graph.layout import Layout, check_layout
-from ..graph.reader import Triples, read
 from ..graph.splits import Splits
+from ..io.layout import Layout, Triples, check_layout
+from ..io.reader import read
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Tested:
         check_layout(layout)
         if given is None:
             return cls._held_out(splits)
-        reading = read(given, labels=splits.labels, **layout)
+        reading = read(given, known=splits.labels, **layout)
         true, false = splits.labels.encode(reading.true_rows), splits.labels.encode(reading.false_rows)
         if include_trained:
             return cls(true, false)

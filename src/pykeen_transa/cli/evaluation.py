@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 from . import metrics, options
 from .messages import notify
 from .options import FILE_OR_INPUT, Load
@@ -34,12 +34,12 @@ def evaluate(
     trained = load()
     if classification or negatives:
         table = trained.evaluate_classification(triples, negatives, include_trained=include_trained, **layout)
-        metrics.show_verdicts(table, trained.labels.relation_names, everything, form)
+        metrics.show_verdicts(table, trained.labels.names_of("relation"), everything, form)
         return
     breakdown = trained.rank(triples, include_trained=include_trained, **layout)
     if breakdown.unseen:
         notify(f"{breakdown.unseen} triples have a label that the model lacks, and are not ranked.")
-    metrics.show_ranks(breakdown, trained.labels.relation_names, everything, form)
+    metrics.show_ranks(breakdown, trained.labels.names_of("relation"), everything, form)
 
 
 COMMANDS = [evaluate]

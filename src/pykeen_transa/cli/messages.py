@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 
 _ARGUMENTS = [
     *Layout.__annotations__,

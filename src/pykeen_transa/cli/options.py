@@ -9,7 +9,7 @@ import click
 
 import pykeen_transa
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 from .output import FORMATS
 
 if TYPE_CHECKING:
@@ -21,7 +21,11 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 PATH = click.Path(path_type=Path)
 
+_TYPES_HELP = "What heads and tails number: reader,book. By itself: each type in a column of types has ids of its own."
+
 device = click.option("--device", help="A torch device, such as cpu. By default CUDA, if there is one.")
+triples = click.argument("triples", type=FILE_OR_INPUT, nargs=-1, required=True)
+names = click.option("--names", type=FILE_OR_INPUT, multiple=True, help="Names or types for the ids. Repeatable.")
 progress = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
 head = click.option("--head", help="The head's label.")
 relation = click.option("--relation", help="The relation's label.")
@@ -59,8 +63,11 @@ def layout(command: Command) -> Command:
     @click.option("--truth-column", help="The column that marks rows as true or false, by name or from 1.")
     @click.option("--no-truth-column", is_flag=True, help="Take all rows as true, whatever such a column says.")
     @click.option("--sheet", help="The sheet of a workbook.")
+    @click.option("--where", help="The rows to take: 'status = curated and year >= 2020'.")
+    @click.option("--types", is_flag=False, flag_value="True", metavar="[HEAD,TAIL]", help=_TYPES_HELP)
+    @click.option("--no-types", is_flag=True, help="An id is one entity, whatever its column or type.")
     @functools.wraps(command)
-    def with_layout(no_truth_column: bool, **others: Any) -> None:
+    def with_layout(no_truth_column: bool, no_types: bool, **others: Any) -> None:
         given = {name: others.pop(name) for name in Layout.__annotations__}
         if given["columns"] is not None:
             given["columns"] = [_column(name.strip()) for name in given["columns"].split(",")]
@@ -70,6 +77,9 @@ def layout(command: Command) -> Command:
             given["truth_column"] = _column(given["truth_column"])
         elif no_truth_column:
             given["truth_column"] = False
+        if given["types"] is not None and no_types:
+            raise click.UsageError("Give --types or --no-types, but not both.")
+        given["types"] = False if no_types else _types(given["types"])
         command(layout=cast(Layout, given), **others)
 
     return with_layout
@@ -79,6 +89,12 @@ def check_one_input(*files: Path | None) -> None:
     """Refuse to read standard input twice, which would leave nothing for the second file."""
     if files.count(Path("-")) > 1:
         raise click.UsageError("Only one file can be -, standard input.")
+
+
+def _types(text: str | None) -> list[str] | bool | None:
+    if text is None:
+        return None
+    return {"true": True, "false": False}.get(text.lower(), [name.strip() for name in text.split(",")])
 
 
 def _column(text: str) -> str | int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 from . import options, output
 from .messages import notify
 from .options import FILE_OR_INPUT, Load
@@ -112,12 +112,9 @@ def similar(load: Load, entity: str, relation: str | None, k: int, form: str) ->
 
 
 def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | None = None) -> list[str] | None:
-    from ..graph.reader import read_labels
+    from ..io.lists import read_labels
 
-    if path is None:
-        return None
-    labels = trained.labels
-    return read_labels(path, [*labels.entities, *labels.relations, *labels.names.by_id.values()], encoding)
+    return None if path is None else read_labels(path, trained.labels, encoding)
 
 
 def _show_with_problems(frame: "pd.DataFrame", form: str) -> None:

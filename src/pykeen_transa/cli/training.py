@@ -7,19 +7,19 @@ import click
 
 import pykeen_transa
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 from . import metrics, options, output
 from .messages import notify
 from .options import FILE, FILE_OR_INPUT, PATH
 
 
 @click.command()
-@click.argument("triples", type=FILE_OR_INPUT)
+@options.triples
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The model folder to write.")
 @click.option("--validation", type=FILE_OR_INPUT, help="Triples for early stopping, in place of held-out ones.")
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="Triples for the final metrics, in place of held-out ones.")
 @click.option("--negatives", type=FILE_OR_INPUT, help="False triples, to set the thresholds and to test them.")
-@click.option("--names", type=FILE_OR_INPUT, help="A table of ids and their readable names.")
+@options.names
 @click.option("--evidence/--no-evidence", default=True, help="Weigh paths and priors, or go by the distance alone.")
 @click.option("--hold-out/--no-hold-out", default=True, help="Set triples aside to evaluate on, or train on all.")
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
@@ -32,17 +32,19 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @options.device
 @options.layout
 @options.output_format()
-def fit(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
-    """Train a model on a file of triples, or on standard input as -."""
-    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing", "negatives", "names")))
-    trained = pykeen_transa.fit(directory=directory, **arguments, **layout)
+def fit(
+    triples: tuple[Path, ...], directory: Path, names: tuple[Path, ...], layout: Layout, form: str, **arguments: Any
+) -> None:
+    """Train a model on files of triples, or on standard input as -."""
+    options.check_one_input(*triples, *names, *(arguments[name] for name in ("validation", "testing", "negatives")))
+    trained = pykeen_transa.fit(triples, directory, names=names or None, **arguments, **layout)
     report = trained.report
     notify(f"Saved epoch {report['best_epoch']} of {report['epochs']} to {directory}.")
-    metrics.show_report(report, trained.labels.relation_names, form)
+    metrics.show_report(report, trained.labels.names_of("relation"), form)
 
 
 @click.command()
-@click.argument("triples", type=FILE_OR_INPUT)
+@options.triples
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The study's folder. Runs may share it.")
 @click.option("--validation", type=FILE_OR_INPUT, help="Triples to judge the trials on, in place of held-out ones.")
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="The test triples that you will give to fit.")
@@ -53,10 +55,10 @@ def fit(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
 @options.device
 @options.layout
 @options.output_format()
-def tune(directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
+def tune(triples: tuple[Path, ...], directory: Path, layout: Layout, form: str, **arguments: Any) -> None:
     """Search for better settings than fit's own."""
-    options.check_one_input(*(arguments[name] for name in ("triples", "validation", "testing")))
-    output.show(pykeen_transa.tune(directory=directory, **arguments, **layout), form)
+    options.check_one_input(*triples, arguments["validation"], arguments["testing"])
+    output.show(pykeen_transa.tune(triples, directory, **arguments, **layout), form)
     notify(f"Train the best trial with: fit --config {directory / 'best.json'}")
 
 

@@ -6,10 +6,10 @@ import click
 
 import pykeen_transa
 
-from ..graph.layout import Layout
+from ..io.layout import Layout
 from . import metrics, options, output
 from .messages import notify
-from .options import FILE_OR_INPUT, PATH
+from .options import PATH
 
 #: The triples that audit's table shows, unless it is told otherwise.
 _ON_SCREEN = 20
@@ -32,9 +32,9 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 
 @click.command()
 @click.argument("model", type=PATH)
-@click.argument("triples", type=FILE_OR_INPUT)
+@options.triples
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
-@click.option("--names", type=FILE_OR_INPUT, help="A table of ids and their readable names, for the new ones.")
+@options.names
 @click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
 @options.device
 @options.progress
@@ -42,9 +42,9 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 @options.output_format()
 def update(
     model: Path,
-    triples: Path,
+    triples: tuple[Path, ...],
     directory: Path,
-    names: Path | None,
+    names: tuple[Path, ...],
     overwrite: bool,
     device: str | None,
     progress: bool,
@@ -55,16 +55,16 @@ def update(
     from ..storage.destination import claim
     from ..training.interruptions import holding_back_ctrl_c
 
-    options.check_one_input(triples, names)
+    options.check_one_input(*triples, *names)
     if model.exists() and directory.exists() and directory.samefile(model):
         raise click.UsageError("The earlier model is kept, so --output must be another folder than MODEL.")
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
-        updated = pykeen_transa.load(model, device).update(triples, names=names, progress=progress, **layout)
+        updated = pykeen_transa.load(model, device).update(triples, names=names or None, progress=progress, **layout)
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))
     notify(f"Saved the updated model to {directory}.")
-    metrics.show_report(updated.report, updated.labels.relation_names, form)
+    metrics.show_report(updated.report, updated.labels.names_of("relation"), form)
 
 
 COMMANDS = [audit, update]

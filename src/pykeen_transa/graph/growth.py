@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .labels import UNKNOWN, Labels, distinct_ids, is_among, only_seen
-from .reading import Reading
+from ..io.reader import Reading
+from .labels import Labels, distinct_ids, is_among, only_seen
 from .restatements import first_statements
 from .splits import Splits
 
@@ -23,7 +23,7 @@ def grow(splits: Splits, reading: Reading) -> tuple[Splits, Tensor]:
     if len(reading.false_rows):
         logger.warning("Left out %d false rows. Only fit takes false triples.", len(reading.false_rows))
     old = splits.labels
-    labels = _extended(old, Labels.of_rows(reading.true_rows))
+    labels = _extended(old, Labels.of_rows(reading.true_rows)).annotated(reading)
     given = distinct_ids(reading.true_rows, labels)
     new = given[~is_among(given, splits.known)]
     if not len(new):
@@ -48,15 +48,11 @@ def grow(splits: Splits, reading: Reading) -> tuple[Splits, Tensor]:
 
 
 def _extended(old: Labels, found: Labels) -> Labels:
-    """Add the labels that are neither an old one, nor its name."""
+    """Add the new labels. The reader has already turned the names of old ones into their labels."""
 
     def extended(column: str) -> pd.Index:
-        labels = found.of_column(column)
-        new = labels[old.ids(column, labels) == UNKNOWN]
-        for label in new:
-            if old.names_of(column).ids(label):
-                old.find(column, label)  # Several ids have this name, and the error lists them.
-        return pd.Index([*old.of_column(column), *new], dtype=object)
+        own, labels = old.of_column(column), found.of_column(column)
+        return pd.Index([*own, *labels[own.get_indexer(labels) < 0]], dtype=object)
 
     return dataclasses.replace(old, entities=extended("head"), relations=extended("relation"))
 

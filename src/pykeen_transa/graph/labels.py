@@ -2,10 +2,9 @@
 
 import difflib
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ import torch
 from pykeen.triples import TriplesFactory
 from torch import Tensor
 
+from ..io.labels import Annotations, Known
 from .names import Names
-from .spelling import canonical
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +29,8 @@ class UnknownLabelError(ValueError):
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The labels of the entities and of the relations, in the order of their ids."""
-
-    entities: pd.Index
-    relations: pd.Index
-    #: Readable names, which also find an id.
-    entity_names: Names = field(default_factory=Names)
-    relation_names: Names = field(default_factory=Names)
+class Labels(Known):
+    """The labels of the entities and of the relations, in the order of their ids, and what is known of them."""
 
     @classmethod
     def of_rows(cls, *frames: pd.DataFrame) -> Self:
@@ -60,50 +53,43 @@ class Labels:
     def of_column(self, column: str) -> pd.Index:
         return self.relations if column == "relation" else self.entities
 
-    def has(self, label: str) -> bool:
-        """Say whether an entity or a relation has just this label."""
-        return label in self.entities or label in self.relations
+    def annotated(self, said: Annotations) -> Self:
+        """Add what a source says of our labels. Its texts replace ours, but our types and prefixes stay."""
+        # A relation that joins other types too no longer tells which type a bare id has.
+        ends = {**self.end_types, **said.end_types}
+        ends = {relation: types for relation, types in ends.items() if self.end_types.get(relation, types) == types}
+        return replace(
+            self,
+            names=_about(self.entities, {**self.names, **said.names}),
+            descriptions=_about(self.entities, {**self.descriptions, **said.descriptions}),
+            types=_about(self.entities, {**said.types, **self.types}),
+            relation_names=_about(self.relations, {**self.relation_names, **said.relation_names}),
+            end_types=_about(self.relations, ends),
+            prefixes={**said.prefixes, **self.prefixes},
+        )
 
     def with_names(self, names: Names) -> Self:
-        """Take the names of our labels. Where an entity and a relation have one id, the name is the entity's."""
-        relations = [label for label in self.relations if label not in self.entities]
-        return replace(self, entity_names=names.among(self.entities.tolist()), relation_names=names.among(relations))
-
-    @property
-    def names(self) -> Names:
-        """All names, as `with_names` takes them."""
-        return Names({**self.relation_names.by_id, **self.entity_names.by_id})
+        """Take one table of names for entities and relations. Where both have an id, the name is the entity's."""
+        others = {label: name for label, name in names.by_id.items() if label not in self.entities}
+        return self.annotated(Annotations(names=names.by_id, relation_names=others))
 
     def names_of(self, column: str) -> Names:
-        return self.relation_names if column == "relation" else self.entity_names
+        return Names(self.relation_names if column == "relation" else self.names, self.prefixes)
 
     def ids(self, column: str, labels: Sequence[str] | pd.Index) -> np.ndarray:
         """Return the labels' ids, or `UNKNOWN`.
 
-        Failing the exact spelling, one that looks the same will do, and failing that, a name that only one id has.
+        Failing the exact spelling, a prefixed one or one that looks the same will do, or a name that only one id has.
         """
         known = self.of_column(column)
         if labels is known:
             return np.arange(len(known))
         asked = pd.Index(labels, dtype=object)
         ids = known.get_indexer(asked)
-        if (missing := ids == UNKNOWN).any():
-            spellings = self._odd_relations if column == "relation" else self._odd_entities
-            plain = [canonical(label) if isinstance(label, str) else label for label in asked[missing]]
-            ids[missing] = known.get_indexer(pd.Index([spellings.get(label, label) for label in plain], dtype=object))
-        if names := self.names_of(column):
-            for position in np.flatnonzero(ids == UNKNOWN):
-                if len(named := names.ids(str(asked[position]))) == 1:
-                    ids[position] = known.get_loc(named[0])
+        for position in np.flatnonzero(ids == UNKNOWN):
+            if len(meanings := self.meanings(str(asked[position]), column)) == 1:
+                ids[position] = known.get_loc(meanings[0])
         return ids
-
-    @cached_property
-    def _odd_entities(self) -> dict[str, str]:
-        return _by_canonical_spelling(self.entities)
-
-    @cached_property
-    def _odd_relations(self) -> dict[str, str]:
-        return _by_canonical_spelling(self.relations)
 
     def encode(self, rows: pd.DataFrame) -> Tensor:
         """Return the (n, 3) ids, with `UNKNOWN` for an unknown label."""
@@ -140,15 +126,14 @@ class Labels:
         return problems
 
     def _describe_unknown(self, column: str, label: str, suggest: bool = True) -> str:
-        names = self.names_of(column)
-        if len(sharing := names.ids(label)) > 1:
-            return (
-                f"{label!r} is the name of {len(sharing)} ids: {', '.join(map(repr, sharing[:20]))}. Give one of them."
-            )
+        if len(sharing := self.meanings(label, column)) > 1:
+            listed = ", ".join(map(repr, sharing[:20]))
+            return f"{label!r} is the name of {len(sharing)} ids: {listed}. Give one of them."
         message = f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}."
         if not suggest:
             return message
-        by_spelling = {known.casefold(): known for known in [*names.by_id.values(), *self.of_column(column)]}
+        labels = self.of_column(column).tolist()
+        by_spelling = {known.casefold(): known for known in [*map(self.names_of(column).name, labels), *labels]}
         close = [by_spelling[match] for match in difflib.get_close_matches(label.casefold(), by_spelling, cutoff=0.5)]
         hint = f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
         return message + hint
@@ -174,9 +159,8 @@ def used_labels(*columns: pd.Series) -> pd.Index:
     return (categories if used.all() else categories[used]).astype(object, copy=False)
 
 
-def _by_canonical_spelling(labels: pd.Index) -> dict[str, str]:
-    """Return the labels that are not in their canonical spelling, under that spelling."""
-    return {plain: label for label in labels.tolist() if (plain := canonical(label)) != label}
+def _about(labels: pd.Index, said: Mapping[str, Any]) -> dict[str, Any]:
+    return {label: value for label, value in said.items() if label in labels}
 
 
 def is_unknown(ids: Tensor) -> Tensor:

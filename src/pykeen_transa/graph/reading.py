@@ -1,52 +1,41 @@
-"""What the reader returns."""
+"""What the reader has read, as labels and ids."""
 
-from dataclasses import dataclass
+from typing import Unpack
 
-import numpy as np
-import pandas as pd
+from pykeen.triples import TriplesFactory
+from torch import Tensor
 
-from .labels import COLUMNS
-
-
-@dataclass(frozen=True)
-class Reading:
-    """Triples as they came in."""
-
-    #: The categorical columns head, relation and tail: in order, repeats included, numbered from 0. A gap is "".
-    #: Head and tail have the same categories.
-    rows: pd.DataFrame
-    #: Whether each row is true, if a `truth_column` was named and found.
-    truth: np.ndarray | None
-    #: The caller's own DataFrame, if there was one. Its rows and `rows` match one to one.
-    frame: pd.DataFrame | None
-    #: The source, its columns, the counts and an example, for people.
-    summary: str
-
-    @property
-    def true_rows(self) -> pd.DataFrame:
-        """The rows that state facts."""
-        return self.rows if self.truth is None else self.rows[self.truth]
-
-    @property
-    def false_rows(self) -> pd.DataFrame:
-        """The rows marked as false."""
-        return self.rows[:0] if self.truth is None else self.rows[~self.truth]
+from ..io.layout import Layout, Triples
+from ..io.reader import Reading, read
+from .labels import Labels, distinct_ids
 
 
-def summarize(source: str, rows: pd.DataFrame, truth: np.ndarray | None, columns: str, queries: bool) -> str:
-    """Say what was read, so that a user sees at once if it is not what they meant."""
-    summary = f"Read {_count(len(rows), 'query', 'queries') if queries else _count(len(rows), 'triple', 'triples')}"
-    summary += f" from {source}" + (f" (columns {columns})" if columns else "")
-    if not queries:
-        entities, relations = (len(rows[name].cat.categories) for name in ("head", "relation"))
-        summary += f": {_count(entities, 'entity', 'entities')}, {_count(relations, 'relation', 'relations')}"
-    if truth is not None:
-        summary += f"; {np.count_nonzero(~truth):,} marked as false"
-    if rows.empty:
-        return f"{summary}."
-    example = ", ".join(f"{name} {rows[name].iloc[0][:80] or '?'!r}" for name in COLUMNS)
-    return f"{summary}.\nThe first: {example}."
+def read_triples(path: Triples, *, create_inverse_triples: bool = False, **layout: Unpack[Layout]) -> TriplesFactory:
+    """Read triples. Labels come back exactly, but for spaces around them; duplicate rows are reported.
+
+    :param path: A file of delimited text, JSON, Parquet, xlsx or RDF, packed or not; ``"-"`` for standard input; a
+        DataFrame, a ``TriplesFactory``, a PyKEEN ``Dataset`` or a networkx graph; a list of those; or rows of labels.
+    :param create_inverse_triples: Passed to the factory.
+    :param columns: The head, relation and tail columns, by name or by position from 0. Needed only where the file
+        has further columns, or another order, and no header with the usual names.
+    :param header: Whether the first row holds column names. Needed only if they are unusual ones.
+    :param delimiter: The character between cells, if it is an unusual one or the file is ambiguous.
+    :param encoding: The encoding of a text that is not UTF-8 and has no byte order mark, such as ``"cp1252"``.
+    :param relation_name: The relation of an edge list, which has only heads and tails. ``columns`` are then two.
+    :param truth_column: The column that marks rows as true or false; the false ones are left out. False ignores it.
+    :param sheet: The name or position of a workbook's sheet, if it has several.
+    :param types: The heads' type and the tails', if they number different things. False says that an id is one
+        entity wherever it stands, and True that each type in a column of types has ids of its own.
+    :param where: The rows to take, such as ``"status = curated and year >= 2020"``.
+    :raises ValueError: If the file is malformed or ambiguous. The message names the line and the remedy.
+    """
+    labels, true, _ = number(read(path, **layout))
+    return labels.factory(true, create_inverse_triples)
 
 
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
+def number(reading: Reading) -> tuple[Labels, Tensor, Tensor]:
+    """Return a new graph's labels, its distinct true triples, and its false ones."""
+    if reading.true_rows.empty:
+        raise ValueError(f"All {len(reading.rows):,} rows are marked as false, so there is no graph.")
+    labels = Labels.of_rows(reading.true_rows).annotated(reading)
+    return labels, distinct_ids(reading.true_rows, labels), labels.encode(reading.false_rows)

@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..io.layout import Layout, Triples
+from ..io.objects import dataset_parts
+from ..io.reader import read
 from . import hold_out as drawing
-from .labels import Labels, distinct_ids, distinct_triples, is_among, only_seen
-from .layout import Layout
-from .reader import Triples, read
+from .labels import Labels, distinct_triples, is_among, only_seen
+from .reading import number
 
 logger = logging.getLogger(__name__)
 
@@ -50,12 +52,14 @@ class Splits:
         **layout: Unpack[Layout],
     ) -> Self:
         """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is."""
+        if hold_out:
+            triples, own_validation, own_testing = dataset_parts(triples)
+            validation = own_validation if validation is None else validation
+            testing = own_testing if testing is None else testing
         reading = read(triples, truth_optional=validation is not None or testing is not None, **layout)
-        labels = Labels.of_rows(reading.true_rows)
+        labels, training, false = number(reading)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
-        training = distinct_ids(reading.true_rows, labels)
-        false = labels.encode(reading.false_rows)
         if negatives is not None:
             false = torch.cat([false, read_negatives(negatives, labels, **layout)])
 
@@ -117,7 +121,7 @@ class Splits:
 
 def read_negatives(negatives: Triples, labels: Labels, **layout: Unpack[Layout]) -> Tensor:
     """Return the ids of all rows or, where a true/false column is named and found, of the false ones."""
-    reading = read(negatives, labels=labels, **layout)
+    reading = read(negatives, known=labels, **layout)
     return labels.encode(reading.rows if reading.truth is None else reading.false_rows)
 
 
@@ -127,7 +131,7 @@ def _read_part(
     """Return the true and the false triples of a given part, without the true ones that an `earlier` part has."""
     if given is None:
         return no_triples(), no_triples()
-    reading = read(given, labels=labels, **layout)
+    reading = read(given, known=labels, **layout)
     true = labels.encode(reading.true_rows)
     leaked = is_among(true, earlier)
     if leaked.any():

@@ -49,8 +49,10 @@ class Known(Annotations):
 
     def meanings(self, text: str, role: str) -> list[str]:
         """Return the labels that a head, a relation or a tail may mean: by their spelling, or else by their name."""
-        if (label := self.label(text)) in (self.relations if role == "relation" else self.entities):
-            return [label]
+        own = self.relations if role == "relation" else self.entities
+        for label in map(self.label, (text, text.strip(PADDING))):
+            if label in own:
+                return [label]
         lookup, text = self._relation_lookup if role == "relation" else self._entity_lookup, canonical(text)
         ways = [("label", text), ("name", text), ("any case", text.casefold())]
         return next((lookup[way] for way in ways if way in lookup), [])
@@ -72,18 +74,21 @@ class Known(Annotations):
 
     @cached_property
     def _entity_lookup(self) -> dict[tuple[str, str], list[str]]:
-        return _lookup(self.entities, self.names)
+        return _lookup(self.entities, self.names, self.types)
 
     @cached_property
     def _relation_lookup(self) -> dict[tuple[str, str], list[str]]:
-        return _lookup(self.relations, self.relation_names)
+        return _lookup(self.relations, self.relation_names, {})
 
 
-def _lookup(labels: pd.Index, names: Mapping[str, str]) -> dict[tuple[str, str], list[str]]:
+def _lookup(labels: pd.Index, names: Mapping[str, str], types: Mapping[str, str]) -> dict[tuple[str, str], list[str]]:
     lookup = defaultdict(list)
     for label in labels.tolist():
         if not (label.isascii() and label.isprintable() and label == label.strip()):
             lookup["label", canonical(label)].append(label)
+    for label, kind in types.items():
+        if label.startswith(f"{kind}:"):
+            lookup["label", label.removeprefix(f"{kind}:")].append(label)
     for label, name in names.items():
         lookup["name", canonical(name)].append(label)
         lookup["any case", canonical(name).casefold()].append(label)

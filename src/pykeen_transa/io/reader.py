@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from .edges import Edges, find_edges
 from .formats import read_file
 from .kinds import label_ends
 from .labels import NOTHING, Annotations, Known
-from .layout import Layout, check_layout
+from .layout import Layout, Triples, check_layout
 from .objects import as_frame, as_table, dataset_parts, factory_table
 from .roles import ATTRIBUTES, ROLES, find
 from .spelling import as_categories
@@ -20,9 +20,6 @@ from .table import Request, Table, describe, refusing
 
 logger = logging.getLogger(__name__)
 
-#: A file, "-" for standard input, a DataFrame, rows of labels, a `TriplesFactory`, a PyKEEN `Dataset`, a networkx
-#: graph, or a list of files, DataFrames, factories and graphs.
-Triples: TypeAlias = Any
 _TURNED = {"head": "tail", "tail": "head", "head_type": "tail_type", "tail_type": "head_type"}
 
 

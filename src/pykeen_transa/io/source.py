@@ -14,6 +14,7 @@ from xopen import xopen
 
 #: Far above a graph that fits in memory: 100 million triples take about 5 GB.
 MAX_BYTES, MAX_LINES, MAX_LINE_BYTES = 16 * 10**9, 500 * 10**6, 32 * 10**6
+MAX_COLUMNS = 200
 BLOCK = 2**20
 ZIP = b"PK\x03\x04"
 

@@ -15,11 +15,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ..graph.labels import Labels
+from ..graph.names import Names
 from ..graph.splits import Splits, no_triples
 from ..plugin.model import TransA
 from . import folder
 
 _WEIGHTS = ("entity_vectors", "relation_vectors", "metric_weights")
+_ANNOTATIONS = ("names", "descriptions", "types", "relation_names", "end_types", "prefixes")
 _TRIPLES = ("training", "validation", "testing", "false_validation", "false_testing")
 
 
@@ -53,6 +55,7 @@ class Contents:
             "parts": {name: part.description for name, part in self.parts.items()},
             "relations": splits.labels.relations.tolist(),
             "entities": splits.labels.entities.tolist(),
+            "annotations": {name: dict(getattr(splits.labels, name)) for name in _ANNOTATIONS},
         }
         tensors = {name: getattr(model, name) for name in _WEIGHTS}
         tensors |= {name: getattr(splits, name) for name in _TRIPLES}
@@ -68,7 +71,7 @@ class Contents:
         description, tensors = folder.read(directory)
         if description["format_version"] == 1:
             _upgrade_version_1(description, tensors)
-        labels = Labels(*(pd.Index(description[kind], dtype=object) for kind in ("entities", "relations")))
+        labels = _read_labels(description)
         triples = {name: tensors[name] for name in _TRIPLES}
         splits = Splits(labels, **triples, testing_drawn=description["testing_drawn"])
         parts = {name: Part(part) for name, part in description["parts"].items()}
@@ -78,6 +81,15 @@ class Contents:
                 parts[name].tensors[own_key] = tensor
         model = _build_model(labels, description, tensors).to(device)
         return cls(model.eval(), splits, description["report"], parts)
+
+
+def _read_labels(description: dict[str, Any]) -> Labels:
+    entities, relations = (pd.Index(description[kind], dtype=object) for kind in ("entities", "relations"))
+    if description["format_version"] < 3:  # Those had names at most, in one table for entities and relations.
+        return Labels(entities, relations).with_names(Names(description["parts"].pop("names", {})))
+    said = description["annotations"]
+    end_types = {relation: tuple(types) for relation, types in said["end_types"].items()}
+    return Labels(entities, relations, **said | {"end_types": end_types})
 
 
 def _options(model: TransA) -> dict[str, Any]:

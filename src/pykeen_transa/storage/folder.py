@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..files import check_writable, locked, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "model.json"
 _WRITE_LOCK = ".writing"
 _TENSOR_FILES = f"tensors-{'[0-9a-f]' * 16}.safetensors*"

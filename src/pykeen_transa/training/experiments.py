@@ -11,8 +11,8 @@ from pykeen.datasets import get_dataset
 from ..answers.breakdown import Breakdown
 from ..answers.classification import Classifier
 from ..graph.labels import Labels, distinct_triples
-from ..graph.reader import read
 from ..graph.splits import Splits
+from ..io.reader import read
 from . import configs, settings
 from .pipeline import train
 

@@ -12,10 +12,10 @@ from torch.nn.functional import normalize
 
 from ..core import inverses
 from ..graph.growth import grow
-from ..graph.name_tables import NameSource, read_names
-from ..graph.names import Names
-from ..graph.reading import Reading
 from ..graph.splits import Splits
+from ..io.layout import Layout, Triples
+from ..io.names import NameSource, read_names
+from ..io.reader import read
 from ..plugin.model import TransA
 from . import settings
 from .monitor import train_to_the_end
@@ -30,7 +30,13 @@ _ROUNDS = 3
 
 
 def update(
-    model: TransA, splits: Splits, report: Mapping[str, Any], reading: Reading, names: NameSource | None, progress: bool
+    model: TransA,
+    splits: Splits,
+    report: Mapping[str, Any],
+    triples: Triples,
+    names: NameSource | None,
+    progress: bool,
+    layout: Layout,
 ) -> tuple[TransA, Splits, dict[str, Any]]:
     """Return the new model, its graph, and its report but for the metrics."""
     if "run" not in report:
@@ -38,10 +44,10 @@ def update(
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
     options = options_of(report["run"])
-    splits, new = grow(splits, reading)
+    splits, new = grow(splits, read(triples, known=splits.labels, update=True, **layout))
     if names is not None:
-        all_names = Names({**splits.labels.names.by_id, **read_names(names, splits.labels).by_id})
-        splits = dataclasses.replace(splits, labels=splits.labels.with_names(all_names))
+        said = read_names(names, splits.labels, encoding=layout.get("encoding"))
+        splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
     history = {key: report[key] for key in ("epochs", "best_epoch", "interrupted")}
     # The options stay those of the first run, so that the next update starts from them too.
     history |= {"updates": report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}

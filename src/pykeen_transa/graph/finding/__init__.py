@@ -1,1 +1,0 @@
-"""Finds the triples in a table, whatever format it came in. `selection.select` is the way in."""
