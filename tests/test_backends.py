@@ -55,6 +55,23 @@ def test_an_edit_to_any_kernel_source_ends_the_cache(tmp_path, monkeypatch, edit
     assert outcomes == [(1, False), (1, True), (2, False)]
 
 
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_cache_that_was_cut_short_is_written_anew(tmp_path, monkeypatch, pattern):
+    def call():
+        answer = importlib.import_module("cut_short").answer
+        outcome = answer(), bool(answer.stats.cache_hits)
+        del sys.modules["cut_short"]
+        return outcome
+
+    code = "from pykeen_transa.ops.backends.numba.simd import kernel\nanswer = kernel(lambda: 42)"
+    (tmp_path / "cut_short.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    call()
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(path.read_bytes()[:-20])
+    assert [call(), call()] == [(42, False), (42, True)]
+
+
 @pytest.mark.parametrize("dim", [1, 15, 16, 17, 50])
 def test_the_normalizing_kernel(dim):
     table, chosen = torch.randn(60, dim, generator=torch.Generator().manual_seed(dim)), torch.arange(0, 60, 3)

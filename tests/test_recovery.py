@@ -217,8 +217,8 @@ for moment in sys.argv[3:]:
     if not os.fork():
         kill, syncs = lambda: os.kill(os.getpid(), signal.SIGKILL), iter(range(1, 99))
         monitor.Monitor.post_batch = lambda self, epoch, **_: moment == "epoch" and epoch == 3 and kill()
-        # Four checkpoints are synced, then the model's tensors, then its manifest.
-        files.os.fsync = lambda _: next(syncs) == {"checkpoint": 3, "tensors": 5, "manifest": 6}.get(moment) and kill()
+        # Four checkpoints are synced, then the model's tensors, then its manifest, and after each its folder.
+        files.os.fsync = lambda _: next(syncs)== {"checkpoint": 5, "tensors": 9, "manifest": 11}.get(moment) and kill()
         pykeen_transa.fit(sys.argv[1], f"{sys.argv[2]}/{moment}", epochs=4, embedding_dim=8, **options)
         os._exit(0)
     assert os.wait()[1] == signal.SIGKILL, moment

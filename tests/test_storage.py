@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,28 @@ def test_version_1_opens():
     np.testing.assert_allclose(judged[["score", "probability"]], expected[["score", "probability"]], rtol=1e-4)
 
 
+def test_version_2_opens_with_its_names(tmp_path):
+    expected = pd.read_json(VERSION_1.with_name("model-v2-answers.json"), dtype=False)
+    old = load(VERSION_1.with_name("model-v2"))
+    old.save(tmp_path)
+    for model in (old, load(tmp_path)):
+        pd.testing.assert_frame_equal(model.predict("One", "is near", k=3), expected, check_dtype=False, atol=1e-4)
+        assert model.labels.relation_names == {"near": "is near"}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+def test_each_rename_is_synced_to_its_folder(tmp_path, monkeypatch):
+    def fsync(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, (tmp_path / "model" / "model.json").exists()))
+
+    synced = []
+    monkeypatch.setattr(files.os, "fsync", fsync)
+    convert(False).save(tmp_path / "model")
+    assert synced[-1] == (tmp_path.stat().st_ino, True)
+    convert(True).save(tmp_path / "model", overwrite=True)
+    assert synced[-1][0] == synced[-3][0] == (tmp_path / "model").stat().st_ino
+
+
 def test_a_folder_is_replaced_only_when_asked_and_keeps_other_files(tmp_path):
     convert(False).save(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
@@ -74,11 +97,11 @@ def test_a_folder_is_replaced_only_when_asked_and_keeps_other_files(tmp_path):
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors", ".txt"]
 
 
-@pytest.mark.parametrize("failing", [0, 1])
+@pytest.mark.parametrize("failing", [0, 2])
 def test_a_full_disk_leaves_things_as_they_were(tmp_path, monkeypatch, failing):
     convert(False).save(tmp_path / "old")
     for name in ("old", "new"):
-        calls = iter(range(2))
+        calls = iter(range(3))  # The tensors, their folder, the manifest.
 
         def fsync(_, calls=calls):
             if next(calls) == failing:

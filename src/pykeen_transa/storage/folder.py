@@ -13,7 +13,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from ..files import check_writable, locked, replacing
+from ..files import check_writable, locked, replacing, sync_folder
 
 FORMAT_VERSION = 3
 _MANIFEST = "model.json"
@@ -80,6 +80,7 @@ def _create(folder: Path, files: dict[str, bytes]) -> bool:
             if not folder.exists():
                 raise
             return False
+        sync_folder(folder.parent)
         return True
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
@@ -47,15 +49,31 @@ _vector = _VectorType()
 _pointer = types.CPointer(types.float32)
 
 
+class _DispensableCache(FunctionCache):
+    """Numba's own raises in every run once a crash or a full disk has cut a file short. This one compiles anew."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # The disk is full, or a damaged index could not be replaced.
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk if there is a place to write."""
     # Numba notices edits only to the function's own file. But it names the cache after the function.
     for folder in (_SOURCES, Path(inspect.getfile(function)).parent):
         function.__qualname__ += f"_{_digest_of_sources(folder)}"
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:
-        return numba.njit(function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):
+        compiled._cache = _DispensableCache(function)  # In place of the one that `cache=True` sets.
+    return compiled
 
 
 @cache
