@@ -12,7 +12,7 @@ from helpers import run_python
 from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH
 
-from pykeen_transa import load
+from pykeen_transa import fit, load
 from pykeen_transa.cli import main
 from pykeen_transa.cli.messages import as_options
 from pykeen_transa.training import configs
@@ -143,6 +143,7 @@ def test_each_command_says_what_it_read(command):
         ("`header=True` or `header=False`", "--header or --no-header"),
         ("`delimiter='|'`", "--delimiter '|'"),
         ("`truth_column=3` or `truth_column=False`", "--truth-column 4 or --no-truth-column"),
+        ("`where='year > 2000 and tail'`", "--where 'year > 2000 and tail'"),
         ("`relation_name`", "--relation-name"),
         ("`sheet=no Python`, `other`", "`sheet=no Python`, `other`"),
     ],
@@ -185,6 +186,13 @@ def test_csv_keeps_formulas_as_text():
     assert {"'=1+1", "007", "7", "NA", '5" disk'} <= {row[0] for row in rows}
     assert float(rows[1][1]) == pytest.approx(load(MODEL).entity_embeddings().iloc[0, 0])
     assert as_json("export", MODEL, "matrices")[0].keys() == {"relation", "inverse", "row", *"0123"}
+
+
+def test_a_carriage_return_in_a_label_starts_no_row(tmp_path):
+    rows = [["a\r=1+1", "r", "b"], ["b", "r", "c"]]
+    fit(rows, tmp_path, epochs=1, progress=False)
+    text = run("export", tmp_path, "entities").stdout_bytes.decode()
+    assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == ["entity", "a\r=1+1", "b", "c"]
 
 
 def test_explain(tmp_path):

@@ -32,6 +32,12 @@ def test_two_workers_fill_one_study_whose_best_trial_replays(tmp_path, monkeypat
             tune(NATIONS, tmp_path, **changed, **parts)
 
 
+def test_the_database_is_in_the_folder_whatever_its_name(tmp_path):
+    folder = tmp_path / "what?%41#"
+    tune(NATIONS, folder, trials=1, epochs=1)
+    assert sorted(tmp_path.rglob("*")) == [folder, folder / "best.json", folder / "study.db"]
+
+
 def test_a_study_of_version_1_takes_no_new_trials_but_its_best_one_trains(tmp_path):
     study = optuna.create_study(storage=f"sqlite:///{tmp_path}/study.db", study_name="transa", direction="maximize")
     study.set_user_attr("pykeen_transa", {"the set of labels": "69 with checksum 3ec96a74", "epochs": 1})

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from .core.devices import resolve_device
 from .graph.labels import is_seen
+from .graph.reading import Symmetric
 from .graph.splits import Splits, at_most_as_many
 from .io.layout import Layout, Triples
 from .io.names import NameSource, read_names
@@ -35,6 +36,7 @@ def fit(
     testing: Triples | None = None,
     negatives: Triples | None = None,
     names: NameSource | None = None,
+    symmetric: Symmetric = False,
     evidence: bool = True,
     hold_out: bool = True,
     seed: int | None = None,
@@ -57,7 +59,8 @@ def fit(
     :param testing: Triples for the final metrics, in place of held-out ones.
     :param negatives: False triples. Half set the thresholds, and half are held out to test them.
     :param names: Names, descriptions and types for the ids: a file, a DataFrame, a mapping, or a list of those.
-        Queries may use the names, and answers show them.
+        Queries may use the names, and answers show them. Types rule out answers of the wrong type.
+    :param symmetric: True, or the relations that hold both ways. A source that says it is undirected needs none.
     :param evidence: With False, answer by TransA's distance alone, and not by the graph's paths and priors too.
     :param hold_out: With False, train on all of ``triples``. A shorter first run, which does hold some out, then
         supplies the weights and thresholds.
@@ -91,7 +94,7 @@ def fit(
         )
 
         by_lots = plan.hold_out and not plan.shuffled_split
-        splits = Splits.make(triples, validation, testing, by_lots, plan.split_seed, negatives, **layout)
+        splits = Splits.make(triples, validation, testing, by_lots, plan.split_seed, negatives, symmetric, **layout)
         if plan.hold_out and plan.shuffled_split and validation is None:
             splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
         if names is not None:

@@ -17,6 +17,7 @@ from torch import Tensor
 from .answers import discovery, explanation, prediction
 from .answers.breakdown import Breakdown
 from .answers.classification import Classifier
+from .answers.domains import Domains
 from .answers.evidence.evidence import Weighing
 from .answers.evidence.rules import Rules
 from .answers.evidence.signs import Reach
@@ -31,6 +32,7 @@ from .answers.tested import Tested
 from .core.devices import resolve_device
 from .core.inverses import row_of
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
+from .graph.reading import Symmetric
 from .graph.splits import Splits, no_triples, read_negatives
 from .io.layout import Layout, Triples
 from .io.names import NameSource
@@ -107,6 +109,7 @@ class TrainedTransA:
         *,
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
+        any_type: bool = False,
     ) -> pd.DataFrame:
         """Fill in the one part that is left out. Return the answers, best first.
 
@@ -117,17 +120,15 @@ class TrainedTransA:
         :param k: How many answers, at most.
         :param candidates: The labels to choose from; all by default.
         :param include_known: Whether triples of the graph count as answers.
+        :param any_type: Whether to give answers of a type that the relation never has in that place, too.
         :raises UnknownLabelError: With the closest labels.
         """
         parts = head, relation, tail
         if parts.count(None) != 1:
             raise ValueError("Give exactly two of head, relation and tail.")
-        query = [
-            UNKNOWN if part is None else self.labels.find(column, str(part))
-            for column, part in zip(COLUMNS, parts, strict=True)
-        ]
-        target, engine = COLUMNS[parts.index(None)], self._engine_for(include_known)
-        _, triples, scores = prediction.complete(self._presenter, engine, torch.tensor([query]), target, k, candidates)
+        query, target = torch.tensor([self.labels.find_triple(*parts)]), COLUMNS[parts.index(None)]
+        engine, domains = self._engine_for(include_known), self._domains_for(any_type)
+        _, triples, scores = prediction.complete(self._presenter, engine, domains, query, target, k, candidates)
         return self._presenter.table(triples, scores)
 
     def predict_many(
@@ -137,6 +138,7 @@ class TrainedTransA:
         *,
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
+        any_type: bool = False,
         **layout: Unpack[Layout],
     ) -> pd.DataFrame:
         """Answer a file or table of queries, each with one cell empty or ``?``, as :meth:`predict` does.
@@ -145,7 +147,8 @@ class TrainedTransA:
         ``layout`` takes :func:`read_triples`' reading options, such as ``columns``.
         """
         rows = self._read_questions(queries, layout, with_gaps=True).rows
-        return prediction.answer(self._presenter, self._engine_for(include_known), rows, k, candidates)
+        engine, domains = self._engine_for(include_known), self._domains_for(any_type)
+        return prediction.answer(self._presenter, engine, domains, rows, k, candidates)
 
     def discover(
         self,
@@ -156,6 +159,7 @@ class TrainedTransA:
         *,
         heads: Iterable[str] | None = None,
         tails: Iterable[str] | None = None,
+        any_type: bool = False,
         progress: bool = True,
     ) -> pd.DataFrame:
         """Return exactly the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
@@ -165,23 +169,27 @@ class TrainedTransA:
         validation triples. So the sum of a list's probabilities is how many of those to expect in it.
 
         :param heads: The labels to choose heads from, in place of one ``head``; likewise ``tails``.
+        :param any_type: Whether to list heads and tails of a type that the relation never has there, too.
         :param progress: Whether a long search shows a progress bar.
         """
         prediction.check_k(k)
-        head_ids, tail_ids = self._choices("head", head, heads), self._choices("tail", tail, tails)
-        relations = self._choices("relation", relation, None)
-        relations = torch.arange(len(self.labels.relations)) if relations is None else relations
-        found = discovery.discover(self._presenter, self._engine, relations, head_ids, tail_ids, k, progress)
+        head_id, relation_id, tail_id = self.labels.find_triple(head, relation, tail)
+        ends = self._choices("head", head_id, heads), self._choices("tail", tail_id, tails)
+        relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
+        domains = self._domains_for(any_type)
+        found = discovery.discover(self._presenter, self._engine, domains, relations, *ends, k, progress)
         return self._presenter.table(*found)
 
-    def similar(self, entity: str, k: int = 10, *, relation: str | None = None) -> pd.DataFrame:
+    def similar(self, entity: str, k: int = 10, *, relation: str | None = None, any_type: bool = False) -> pd.DataFrame:
         """Return an entity's k nearest others: ``entity``, ``distance`` and, where there are names, ``name``.
 
         :param relation: Measure by this relation's W_r, and not by the mean of all.
+        :param any_type: Whether to list entities of other types than its own, too.
         """
         prediction.check_k(k)
         relation_id = None if relation is None else self.labels.find("relation", str(relation))
-        ids, distances = nearest(self.model, self.labels.find("head", str(entity)), k, relation_id)
+        entity_id = self.labels.find("head", str(entity))
+        ids, distances = nearest(self.model, entity_id, k, relation_id, self._domains_for(any_type).peers(entity_id))
         table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
         return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.names_of("head") else table
 
@@ -197,7 +205,7 @@ class TrainedTransA:
         ids = self.labels.encode(reading.rows)
         problems = self.labels.problems(reading.rows, is_unknown(ids).numpy())
         judged = self.classifier.judge(self.scorer, ids, true_share).assign(
-            distance=distance_column(self.model, ids),
+            distance=distance_column(self.scorer, ids),
             in_training=is_among(ids, self.splits.training).numpy(),
             **name_columns(self.labels, ids),
             problem=problems,
@@ -256,7 +264,7 @@ class TrainedTransA:
         ``kind`` is ``known``, ``path``, ``peers``, ``similar`` or ``none``, and ``reason`` is a sentence. The pattern
         ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those that it cites.
         """
-        return self._reasons.table(*self._ids(head, relation, tail))
+        return self._reasons.table(*self.labels.find_triple(head, relation, tail))
 
     def explain(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> pd.DataFrame:
         """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences.
@@ -269,7 +277,7 @@ class TrainedTransA:
             return explanation.dimension_weights(self.matrix(relation).to_numpy())
         if None in (head, relation, tail):
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
-        return explanation.contributions(self.model, torch.tensor(self._ids(head, relation, tail)))
+        return explanation.contributions(self.model, torch.tensor(self.labels.find_triple(head, relation, tail)))
 
     def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> "Figure":
         """Draw :meth:`explain`'s answer for a relation, or for a triple below its paths. This needs matplotlib."""
@@ -279,7 +287,7 @@ class TrainedTransA:
             raise ValueError("A picture needs a relation.")
         table = self.explain(head, relation, tail)
         if head is not None:
-            ids = self._ids(head, relation, tail)
+            ids = self.labels.find_triple(head, relation, tail)
             return plots.triple_figure(self._reasons.title(*ids), self._reasons.drawn_paths(*ids), table)
         known = self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
@@ -303,17 +311,26 @@ class TrainedTransA:
         return audit(judgement, self.splits, self.report.get("run"), true_share, progress)
 
     def update(
-        self, triples: Triples, *, names: NameSource | None = None, progress: bool = True, **layout: Unpack[Layout]
+        self,
+        triples: Triples,
+        *,
+        names: NameSource | None = None,
+        symmetric: Symmetric = False,
+        progress: bool = True,
+        **layout: Unpack[Layout],
     ) -> "TrainedTransA":
         """Return a new model that has learned these triples too, with their new entities and relations.
 
         It trains on briefly, and keeps this one's settings, weights and held-out triples. This one does not change.
 
-        :param names: Names for the new ids, as in :func:`fit`.
+        :param names: Names, descriptions and types for the new ids, as in :func:`fit`.
+        :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
         """
         from .training.updating import update
 
-        model, splits, report = update(self.model, self.splits, self.report, triples, names, progress, layout)
+        model, splits, report = update(
+            self.model, self.splits, self.report, triples, names, symmetric, progress, layout
+        )
         return calibrate_and_measure(model, splits, report, like=self, progress=progress)
 
     def entity_embeddings(self) -> pd.DataFrame:
@@ -350,7 +367,7 @@ class TrainedTransA:
 
     @cached_property
     def _training_scorer(self) -> Scorer:
-        return Scorer.after_training(self.model, self.splits.training, self.weighing)
+        return Scorer.after_training(self.model, self.splits.training, self.weighing, self.labels.is_symmetric())
 
     @cached_property
     def _presenter(self) -> Presenter:
@@ -361,6 +378,10 @@ class TrainedTransA:
         return self.scorer.engine(self.scorer.triples)
 
     @cached_property
+    def _domains(self) -> Domains:
+        return Domains.of(self.labels, self.scorer.triples)
+
+    @cached_property
     def _reasons(self) -> Reasons:
         graph = self.scorer.graph
         rules = Rules.count(graph, Reach.suiting(graph)) if self.weighing is None else self.weighing.rules
@@ -369,14 +390,15 @@ class TrainedTransA:
     def _engine_for(self, include_known: bool) -> QueryEngine:
         return self.scorer.engine(None) if include_known else self._engine
 
-    def _ids(self, *parts: str | None) -> list[int]:
-        return [self.labels.find(column, str(part)) for column, part in zip(COLUMNS, parts, strict=True)]
+    def _domains_for(self, any_type: bool) -> Domains:
+        return self._domains.unrestricted() if any_type else self._domains
 
-    def _choices(self, column: str, one: str | None, many: Iterable[str] | None) -> Tensor | None:
-        if one is not None and many is not None:
+    def _choices(self, column: str, one: int, many: Iterable[str] | None) -> Tensor | None:
+        if many is None:
+            return None if one == UNKNOWN else torch.tensor([one])
+        if one != UNKNOWN:
             raise ValueError(f"Give `{column}` or `{column}s`, not both.")
-        wanted = many if one is None else str(one)
-        return None if wanted is None else prediction.find_all(self.labels, column, prediction.as_list(wanted))
+        return prediction.find_all(self.labels, column, prediction.as_list(many))
 
     def _read_questions(self, triples: Triples, layout: Layout, with_gaps: bool = False) -> Reading:
         """Read rows that are asked about. A true/false column does no harm there, so it need not be named."""
@@ -452,7 +474,7 @@ def calibrate_and_measure(
     else:
         sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
         scorer, classifier = Judgement(like._training_scorer, like.classifier).carried_to(
-            model, splits.training, sources
+            model, splits.training, splits.labels, sources
         )
         report["thresholds_from"] = like.report["thresholds_from"]
         if not splits.labels.names:

@@ -1,7 +1,9 @@
 """A ready hyper-parameter study for the user's own triples."""
 
 import json
+import sqlite3
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,6 +15,7 @@ from .core.devices import resolve_device
 from .files import check_writable, locked, replacing
 from .fitting import carry_out
 from .graph.labels import is_seen
+from .graph.reading import Symmetric
 from .graph.splits import Splits
 from .io.layout import Layout, Triples
 from .training import settings
@@ -28,6 +31,7 @@ def tune(
     *,
     validation: Triples | None = None,
     testing: Triples | None = None,
+    symmetric: Symmetric = False,
     trials: int = 20,
     epochs: int | None = None,
     seed: int = 0,
@@ -40,7 +44,7 @@ def tune(
     The folder gets ``best.json``, a PyKEEN experiment that ``fit(triples, config=...)`` replays, with the same
     validation MRR. Processes that are given the same folder fill the same study.
 
-    :param triples: As for :func:`fit`, and so are ``validation``, ``seed``, ``device`` and the file's ``layout``.
+    :param triples: As for :func:`fit`, and so are ``validation``, ``symmetric``, ``seed``, ``device`` and ``layout``.
     :param testing: The test triples that you will give to ``fit``. They are only filtered from the ranks.
     :param trials: How many trials this call adds.
     :param epochs: The epochs of each trial; by default as many as ``fit`` would take.
@@ -50,14 +54,15 @@ def tune(
     check_numbers(seed, trials=trials, epochs=epochs)
     folder = Path(directory)
     check_writable(folder)
-    splits = Splits.make(triples, validation, testing, True, seed, None, **layout)
+    splits = Splits.make(triples, validation, testing, True, seed, None, symmetric, **layout)
     if not is_seen(splits.validation).any():
         raise ValueError("Tuning needs validation triples with known labels, and the graph can spare none.")
 
-    storage = storage or f"sqlite:///{folder.resolve() / 'study.db'}"
     # Two processes that set up a new database at once would collide.
     with locked(folder / ".lock"):
-        study = optuna.create_study(storage=storage, study_name=_STUDY, direction="maximize", load_if_exists=True)
+        study = optuna.create_study(
+            storage=storage or _database(folder), study_name=_STUDY, direction="maximize", load_if_exists=True
+        )
         setup = _set_up(study, splits, epochs, seed, folder)
 
     def objective(trial: optuna.Trial) -> float:
@@ -76,6 +81,12 @@ def tune(
         raise RuntimeError("Every trial failed. Optuna's warnings above say why.")
     rows = [{"trial": trial.number, "mrr": trial.value, **trial.params} for trial in finished]
     return pd.DataFrame(rows).sort_values("mrr", ascending=False, ignore_index=True)
+
+
+def _database(folder: Path) -> optuna.storages.RDBStorage:
+    """Open the study's file by its path. In a URL, a "?" or a "%" in the folder's name would mean something else."""
+    connect = partial(sqlite3.connect, folder.resolve() / "study.db", check_same_thread=False)
+    return optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs={"creator": connect})
 
 
 def _set_up(study: optuna.Study, splits: Splits, epochs: int | None, seed: int, folder: Path) -> dict[str, Any]:

@@ -1,15 +1,18 @@
 """The likeliest missing triples of a whole graph or a part of it, exactly."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..graph.index import GraphIndex
 from ..graph.labels import is_among
 from ..plugin.queries import QueryEngine
 from ..progress import progress_bar
+from .domains import Domains
 from .presenting import Presenter
 from .scorer import Posed
 
@@ -28,6 +31,7 @@ _QUIET = 2
 def discover(
     presenter: Presenter,
     engine: QueryEngine,
+    domains: Domains,
     relations: Tensor,
     heads: Tensor | None,
     tails: Tensor | None,
@@ -35,28 +39,54 @@ def discover(
     progress: bool,
 ) -> tuple[Tensor, Tensor]:
     """Return the k likeliest triples that the engine does not leave out, and their scores. None is all entities."""
-    graph = presenter.scorer.graph
-    if heads is None and tails is None:
+    graph, searches = presenter.scorer.graph, []
+    for positions, relation in domains.groups(relations):
+        own, ends = (
+            relations[positions],
+            (domains.narrow(heads, relation, "head"), domains.narrow(tails, relation, "tail")),
+        )
+        searches.append(_Search.between(graph, own, *ends))
+        # The better direction of an edge may be the one that was not asked for.
+        mutual = own[presenter.scorer.is_symmetric(own)]
+        if len(mutual) and not (heads is None and tails is None):
+            searches.append(_Search.between(graph, mutual, *ends[::-1]))
+
+    leaders, count = _Leaders(presenter, k), sum(len(search.rows) * len(search.anchors) for search in searches)
+    with progress_bar("Discovering", count, "query", progress, _QUIET) as bar:
+        for rows, anchors, candidates in searches:
+            most = min(k, graph.entity_count if candidates is None else len(candidates))
+            for queries in _queries(presenter, rows, anchors) if most else ():
+                for posed in presenter.scorer.pose(queries):
+                    for part, hopeful in _within_reach(leaders, posed, candidates):
+                        _search(leaders, engine, part, hopeful, most)
+                    bar.update(len(posed.numbers))
+    found = leaders.triples
+    is_as_asked = torch.ones(len(found), dtype=torch.bool)
+    for column, wanted in ((0, heads), (2, tails)):
+        if wanted is not None:
+            is_as_asked &= torch.isin(found[:, column], wanted)
+    return found.where(is_as_asked[:, None], found.flip(1)), leaders.scores
+
+
+class _Search(NamedTuple):
+    """The queries of all these rows and anchors, with the same candidates. None is all entities."""
+
+    rows: Tensor
+    anchors: Tensor
+    candidates: Tensor | None
+
+    @classmethod
+    def between(cls, graph: GraphIndex, relations: Tensor, heads: Tensor | None, tails: Tensor | None) -> "_Search":
+        """Ask from the side that has fewer entities."""
+        rows = row_of(relations)
+        if heads is not None and (tails is None or len(heads) <= len(tails)):
+            return cls(rows, heads, tails)
+        if tails is not None:
+            return cls(opposite(rows), tails, heads)
         # Either side covers all pairs. The one with fewer entities has fewer queries that are worth a search.
         holders = torch.from_numpy(graph.row_starts).diff()
-        rows = row_of(relations)
         rows = rows.where(holders[rows] <= holders[opposite(rows)], opposite(rows))
-        anchors, candidates = torch.arange(graph.entity_count), None
-    elif heads is not None and (tails is None or len(heads) <= len(tails)):
-        rows, anchors, candidates = row_of(relations), heads, tails
-    else:
-        assert tails is not None
-        rows, anchors, candidates = row_of(relations, inverse=True), tails, heads
-
-    leaders = _Leaders(presenter, k)
-    most = min(k, graph.entity_count if candidates is None else len(candidates))
-    with progress_bar("Discovering", len(rows) * len(anchors), "query", progress, _QUIET) as bar:
-        for queries in _queries(presenter, rows, anchors) if most else ():
-            for posed in presenter.scorer.pose(queries):
-                for part, hopeful in _within_reach(leaders, posed, candidates):
-                    _search(leaders, engine, part, hopeful, most)
-                bar.update(len(posed.numbers))
-    return leaders.triples, leaders.scores
+        return cls(rows, torch.arange(graph.entity_count), None)
 
 
 def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Tensor]:

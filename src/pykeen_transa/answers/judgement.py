@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from ..graph.labels import only_seen
+from ..graph.labels import Labels, only_seen
 from ..graph.splits import Splits, no_triples
 from ..plugin.model import TransA
 from .classification import Classifier
@@ -27,7 +27,8 @@ class Judgement(NamedTuple):
     @classmethod
     def fit(cls, model: TransA, splits: Splits, evidence: bool) -> Self:
         """Fit both on the validation triples. Without any, the score is the distance alone."""
-        scorer, validation = Scorer.after_training(model, splits.training), only_seen(splits.validation)
+        scorer = Scorer.after_training(model, splits.training, symmetric=splits.labels.is_symmetric())
+        validation = only_seen(splits.validation)
         if evidence and len(validation):
             weighing = learning.learn(model, scorer.graph, splits.training, validation, scorer.irreflexive)
             scorer = scorer.weighing_by(weighing)
@@ -38,9 +39,9 @@ class Judgement(NamedTuple):
         # Every triple that can be formed is in the graph.
         return cls(scorer, Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0))
 
-    def carried_to(self, model: TransA, training: Tensor, sources: Tensor) -> Self:
+    def carried_to(self, model: TransA, training: Tensor, labels: Labels, sources: Tensor) -> Self:
         """Keep what was fitted for another model, whose relation r was `sources[r]`, or is new where that is -1."""
-        scorer = Scorer.after_training(model, training)
+        scorer = Scorer.after_training(model, training, symmetric=labels.is_symmetric())
         thresholds, slope, sharpness = self.classifier.thresholds, self.classifier.slope, self.classifier.sharpness
         sharpness = None if sharpness is None else carry_over(sharpness, sources)
         if self.scorer.weighing is not None:

@@ -1,5 +1,6 @@
 """Filling in the missing part of labelled queries."""
 
+import logging
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,18 +8,26 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..core.inverses import directed
+from ..core.inverses import directed, opposite
 from ..graph.labels import COLUMNS, Labels, is_unknown
 from ..plugin.queries import QueryEngine
+from .domains import Domains
 from .presenting import Presenter
 from .scorer import Scorer
+
+logger = logging.getLogger(__name__)
 
 #: What stands for the missing part.
 BLANKS = ("", "?")
 
 
 def answer(
-    presenter: Presenter, engine: QueryEngine, queries: pd.DataFrame, k: int, candidates: Iterable[str] | None
+    presenter: Presenter,
+    engine: QueryEngine,
+    domains: Domains,
+    queries: pd.DataFrame,
+    k: int,
+    candidates: Iterable[str] | None,
 ) -> pd.DataFrame:
     """Return each query's answers, best first, under its number from 1. A bad query gets one row with its problem."""
     check_k(k)
@@ -34,7 +43,7 @@ def answer(
     parts = [(torch.arange(0), ids[:0], torch.empty(0))]
     for column, target in enumerate(COLUMNS):
         if len(numbers := torch.from_numpy(np.flatnonzero(blank[:, column] & ~bad))):
-            places, triples, scores = complete(presenter, engine, ids[numbers], target, k, candidates)
+            places, triples, scores = complete(presenter, engine, domains, ids[numbers], target, k, candidates)
             parts.append((numbers[places], triples, scores))
     numbers, triples, scores = (torch.cat(part) for part in zip(*parts, strict=True))
 
@@ -47,12 +56,22 @@ def answer(
 
 
 def complete(
-    presenter: Presenter, engine: QueryEngine, queries: Tensor, target: str, k: int, candidates: Iterable[str] | None
+    presenter: Presenter,
+    engine: QueryEngine,
+    domains: Domains,
+    queries: Tensor,
+    target: str,
+    k: int,
+    candidates: Iterable[str] | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fill in the `target` column of (n, 3) queries. Return each answer's query, triple and score, the best first."""
     check_k(k)
     allowed = None if candidates is None else find_all(presenter.labels, target, as_list(candidates))
-    ids, scores = _best(presenter.scorer, engine, queries, target, k, allowed)
+    if target == "relation":
+        ids, scores = _best_relations(presenter.scorer, engine, domains, queries, k, allowed)
+    else:
+        _warn_of_misfits(presenter.labels, domains, queries, 2 - COLUMNS.index(target))
+        ids, scores = _best_entities(presenter.scorer, engine, domains, queries, target, k, allowed)
     places = (ids >= 0).nonzero()[:, 0]
     triples = queries[places]
     triples[:, COLUMNS.index(target)] = ids[ids >= 0]
@@ -78,21 +97,60 @@ def find_all(labels: Labels, column: str, wanted: list[str]) -> Tensor:
     return ids.unique()
 
 
-def _best(
-    scorer: Scorer, engine: QueryEngine, queries: Tensor, target: str, k: int, candidates: Tensor | None
+def _warn_of_misfits(labels: Labels, domains: Domains, queries: Tensor, column: int) -> None:
+    """Say so if the given end of a query has a type that its relation never has there."""
+    if len(misfits := queries[~domains.fits(queries)[:, column // 2]]):
+        entity, relation = labels.entities[int(misfits[0, column])], labels.relations[int(misfits[0, 1])]
+        message = "%r has the type %r, which no %s of %r has. Such queries: %d."
+        logger.warning(message, entity, labels.types[entity], COLUMNS[column], relation, len(misfits))
+
+
+def _best_entities(
+    scorer: Scorer,
+    engine: QueryEngine,
+    domains: Domains,
+    queries: Tensor,
+    target: str,
+    k: int,
+    candidates: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    """Return the ids and scores of the k best values for the `target` column, padded with -1 and -inf."""
-    if target == "relation":
-        return _best_relations(scorer, engine, queries, k, candidates)
+    """Return the ids and scores of the k best entities for the `target` column, padded with -1 and -inf."""
     k = max(1, min(k, scorer.model.num_entities if candidates is None else len(candidates)))
-    ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
-    for posed in scorer.pose(directed(queries, inverse=target == "head")):
-        ids[posed.numbers], scores[posed.numbers] = posed.best(engine, k, candidates)
+    ids, scores = torch.full((len(queries), k), -1), torch.full((len(queries), k), -torch.inf, dtype=torch.float32)
+    for positions, relation in domains.groups(queries[:, 1]):
+        among = domains.narrow(candidates, relation, target)
+        asked = directed(queries[positions], inverse=target == "head")
+        ids[positions], scores[positions] = _search(scorer, engine, asked, k, among)
+        if (mutual := scorer.is_symmetric(queries[positions, 1])).any():
+            own, turned = positions[mutual], asked[mutual]
+            turned[:, 1] = opposite(turned[:, 1])
+            ids[own], scores[own] = _merged((ids[own], scores[own]), _search(scorer, engine, turned, k, among))
     return ids, scores
 
 
+def _search(
+    scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, among: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
+    for posed in scorer.pose(queries):
+        ids[posed.numbers], scores[posed.numbers] = posed.best(engine, k, among)
+    return ids, scores
+
+
+def _merged(*answers: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """Join each query's k best answers of both directions into its k best. An answer keeps its higher score."""
+    ids, scores = (torch.cat(part, dim=1) for part in zip(*answers, strict=True))
+    by_score = scores.argsort(dim=1, descending=True)
+    ids, by_id = ids.gather(1, by_score).sort(dim=1, stable=True)
+    scores = scores.gather(1, by_score).gather(1, by_id)
+    repeated = ids.diff(dim=1, prepend=torch.full_like(ids[:, :1], -1)) == 0
+    ids[repeated], scores[repeated] = -1, -torch.inf
+    best = scores.argsort(dim=1, descending=True, stable=True)[:, : ids.shape[1] // 2]
+    return ids.gather(1, best), scores.gather(1, best)
+
+
 def _best_relations(
-    scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, candidates: Tensor | None
+    scorer: Scorer, engine: QueryEngine, domains: Domains, queries: Tensor, k: int, candidates: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     posed = engine.ask(queries, "relation", candidates)
     relations = posed.candidate_ids.cpu()
@@ -100,7 +158,8 @@ def _best_relations(
     def score(numbers: Tensor) -> Tensor:
         triples = queries[numbers.cpu()].repeat_interleave(len(relations), dim=0)
         triples[:, 1] = relations.repeat(len(numbers))
-        return scorer.scores(triples).view(len(numbers), len(relations)).to(numbers.device)
+        scores = scorer.scores(triples).masked_fill(~domains.fits(triples).all(dim=1), -torch.inf)
+        return scores.view(len(numbers), len(relations)).to(numbers.device)
 
     ids, scores = posed.best_by(score, k)
     return ids.cpu(), scores.float().cpu()

@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 
 from ..graph.labels import COLUMNS, Labels, is_seen, is_unknown
-from ..plugin.model import TransA
 from .classification import Classifier
 from .scorer import Scorer
-from .scoring import distances
 
 #: Without evidence, the missing facts are taken to be this share of the known ones.
 _MISSING = 0.05
@@ -31,7 +29,7 @@ class Presenter:
         return self.labels.decode(triples).assign(
             score=scores.double().numpy(),
             probability=self.log_odds(triples[:, 1], scores).sigmoid().numpy(),
-            distance=distance_column(self.scorer.model, triples),
+            distance=distance_column(self.scorer, triples),
             **name_columns(self.labels, triples),
         )
 
@@ -49,10 +47,10 @@ class Presenter:
         return torch.from_numpy(np.log(_MISSING * (graph.row_sizes()[::2] + 1) / (pairs + 1)))
 
 
-def distance_column(model: TransA, triples: Tensor) -> np.ndarray:
+def distance_column(scorer: Scorer, triples: Tensor) -> np.ndarray:
     """Return the triples' distances, with NaN where a label is unknown."""
     seen, column = is_seen(triples), np.full(len(triples), np.nan)
-    column[seen.numpy()] = distances(model, triples[seen]).numpy()
+    column[seen.numpy()] = scorer.distances(triples[seen]).numpy()
     return column
 
 

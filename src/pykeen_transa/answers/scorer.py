@@ -1,6 +1,6 @@
 """The one score behind `predict`, `classify`, `evaluate` and `discover`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -91,6 +91,8 @@ class Scorer:
     weighing: Weighing | None = None
     #: Whether a model with inverse triples searches by the mean of both directions. PyKEEN's protocol uses one.
     both_directions: bool = True
+    #: Which relations hold both ways, if any do. Such a triple has the score of its better direction.
+    symmetric: Tensor | None = None
 
     @classmethod
     def of(cls, source: "TransA | Self", triples: Tensor | None = None) -> Self:
@@ -104,9 +106,13 @@ class Scorer:
         return cls(source, triples, irreflexive, both_directions=False)
 
     @classmethod
-    def after_training(cls, model: TransA, training: Tensor, weighing: Weighing | None = None) -> Self:
+    def after_training(
+        cls, model: TransA, training: Tensor, weighing: Weighing | None = None, symmetric: Tensor | None = None
+    ) -> Self:
         """Return the scorer that draws on a model's training triples. They decide which relations are irreflexive."""
-        return cls(model, training, irreflexive_relations(training, model.num_real_relations), weighing)
+        return cls(
+            model, training, irreflexive_relations(training, model.num_real_relations), weighing, symmetric=symmetric
+        )
 
     @cached_property
     def graph(self) -> GraphIndex:
@@ -128,11 +134,25 @@ class Scorer:
         triples = triples.cpu()
         seen = triples[is_seen(triples)]
         if self.weighing is None:
-            found = -distances(self.model, seen)
+            found = -self.distances(seen)
         else:
-            found = Evidence(self.model, self.graph, self.weighing).scores(seen)
+            found = self._better_way(Evidence(self.model, self.graph, self.weighing).scores, seen)
         scores = found.new_full((len(triples),), torch.nan)
         scores[is_seen(triples)] = found.masked_fill(is_forbidden(seen, self.irreflexive), -torch.inf)
+        return scores
+
+    def distances(self, triples: Tensor) -> Tensor:
+        """Return TransA's distances of (n, 3) triples with known labels."""
+        return -self._better_way(lambda each: -distances(self.model, each), triples)
+
+    def is_symmetric(self, relations: Tensor) -> Tensor:
+        """Say which of these relations hold both ways."""
+        return torch.zeros_like(relations, dtype=torch.bool) if self.symmetric is None else self.symmetric[relations]
+
+    def _better_way(self, score: Callable[[Tensor], Tensor], triples: Tensor) -> Tensor:
+        scores, mutual = score(triples), self.is_symmetric(triples[:, 1])
+        if mutual.any():
+            scores[mutual] = torch.maximum(scores[mutual], score(triples[mutual].flip(1)))
         return scores
 
     def pose(self, queries: Tensor) -> Iterator[Posed]:

@@ -30,7 +30,8 @@ class Tested:
         if given is None:
             return cls._held_out(splits)
         reading = read(given, known=splits.labels, **layout)
-        true, false = splits.labels.encode(reading.true_rows), splits.labels.encode(reading.false_rows)
+        labels = splits.labels
+        true, false = labels.both_ways(labels.encode(reading.true_rows)), labels.encode(reading.false_rows)
         if include_trained:
             return cls(true, false)
         is_trained = is_among(true, splits.training)

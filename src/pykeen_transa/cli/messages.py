@@ -13,6 +13,7 @@ from ..io.layout import Layout
 
 _ARGUMENTS = [
     *Layout.__annotations__,
+    "base",
     "config",
     "data",
     "head",
@@ -23,6 +24,7 @@ _ARGUMENTS = [
     "names",
     "overwrite",
     "resume",
+    "symmetric",
 ]
 _MENTION = re.compile(rf"`({'|'.join(_ARGUMENTS)})(?:=([^`]+))?`")
 

@@ -29,7 +29,7 @@ def show_report(report: Mapping[str, Any], names: "Names", form: str) -> None:
             if row["unseen"]:
                 output.say(f"{row['unseen']:,} {row['split']} triples have a label that training lacks, and no rank.")
         _say_behind(report["behind_popularity"], names, _NAMED)
-    elif rows or form == "json":
+    elif rows or form in ("json", "xlsx"):
         output.show(rows, form)
 
 

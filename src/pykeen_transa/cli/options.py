@@ -1,6 +1,7 @@
 """The arguments and options that several commands share."""
 
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -27,14 +28,34 @@ device = click.option("--device", help="A torch device, such as cpu. By default 
 triples = click.argument("triples", type=FILE_OR_INPUT, nargs=-1, required=True)
 names = click.option("--names", type=FILE_OR_INPUT, multiple=True, help="Names or types for the ids. Repeatable.")
 progress = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
+any_type = click.option("--any-type", is_flag=True, help="Do not rule out answers by their types.")
+base = click.option("--base", help="For --format ttl, the IRI to put before labels that are no IRIs.")
 head = click.option("--head", help="The head's label.")
 relation = click.option("--relation", help="The relation's label.")
 tail = click.option("--tail", help="The tail's label.")
 
 
-def output_format(default: str = "table") -> Callable[[Command], Command]:
+def output_format(default: str = "table", turtle: bool = False) -> Callable[[Command], Command]:
     """Add --format, as the argument `form`."""
-    return click.option("--format", "form", type=click.Choice(FORMATS), default=default, show_default=True)
+
+    def checked(_context: click.Context, _option: click.Parameter, form: str) -> str:
+        if form == "xlsx" and sys.stdout.isatty():
+            raise click.UsageError("A workbook is not for the screen. Add > answers.xlsx to the command.")
+        return form
+
+    forms = click.Choice([*FORMATS, "ttl"] if turtle else FORMATS)
+    return click.option("--format", "form", type=forms, default=default, show_default=True, callback=checked)
+
+
+def symmetric(command: Command) -> Command:
+    """Add --symmetric, which stands for all relations unless it names some."""
+
+    def relations(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> bool | list[str]:
+        return True if "*" in given else list(given)
+
+    text = "A relation that holds both ways. Repeatable. By itself: all do."
+    value: dict[str, Any] = {"is_flag": False, "flag_value": "*", "metavar": "[RELATION]", "multiple": True}
+    return click.option("--symmetric", **value, callback=relations, help=text)(command)
 
 
 def model(command: Command) -> Command:

@@ -1,9 +1,6 @@
 """Prints tables for people, spreadsheets and programs. pandas is imported late, to keep `--help` quick."""
 
-import json
-import math
 import re
-import sys
 import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,7 +10,7 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = ("table", "csv", "json")
+FORMATS = ("table", "csv", "json", "xlsx")
 _WIDTH = 100
 
 
@@ -22,19 +19,22 @@ def show(rows: Any, form: str) -> None:
     import pandas as pd
     from tabulate import tabulate
 
+    from ..io import writing
+
     frame = pd.DataFrame(rows)
-    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
-    if form == "csv":
-        texts = {name: frame[name].map(_as_cell) for name, number in zip(frame, numeric, strict=True) if not number}
-        frame.assign(**texts).to_csv(sys.stdout.buffer, index=False, lineterminator="\n")
+    if form != "table":
+        click.echo({"csv": writing.to_csv, "json": writing.to_json, "xlsx": writing.to_xlsx}[form](frame), nl=False)
         return
-    values = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    if form == "json":
-        _show_json([dict(zip(map(str, frame), row, strict=True)) for row in values])
-    else:
-        alignment = ["right" if number else "left" for number in numeric] if values else None
-        cells = [list(map(_as_text, row)) for row in values]
-        click.echo(tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment))
+    alignment = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
+    cells = [list(map(_as_text, row)) for row in writing.values_of(frame)]
+    click.echo(tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment if cells else None))
+
+
+def show_turtle(frame: "pd.DataFrame", prefixes: Mapping[str, str], base: str | None) -> None:
+    """Print triples as RDF."""
+    from ..io import writing
+
+    click.echo(writing.to_turtle(frame, prefixes, base), nl=False)
 
 
 def show_answers(frame: "pd.DataFrame", form: str) -> None:
@@ -55,29 +55,14 @@ def say(text: str, indent: str = "") -> None:
 
 def show_record(record: Mapping[str, Any], form: str) -> None:
     """Print one flat object."""
+    from ..io import writing
+
     if form == "json":
-        _show_json(dict(record))
+        click.echo(writing.to_json(record), nl=False)
+    elif form == "table":
+        show([{"": key, "value": _as_text(value)} for key, value in record.items()], form)
     else:
-        show(
-            [record] if form == "csv" else [{"": key, "value": _as_text(value)} for key, value in record.items()], form
-        )
-
-
-def _show_json(value: Any) -> None:
-    def finite(item: Any) -> Any:
-        if isinstance(item, list):
-            return list(map(finite, item))
-        if isinstance(item, dict):
-            return {key: finite(inner) for key, inner in item.items()}
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    click.echo(json.dumps(finite(value), ensure_ascii=False, indent=1).encode())
-
-
-def _as_cell(value: Any) -> Any:
-    """Keep a spreadsheet from running a label as a formula."""
-    risky = isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"-[\d.]+", value)
-    return f"'{value}" if risky else value
+        show([record], form)
 
 
 def _as_text(value: Any) -> str:

@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 @click.option("-k", type=int, default=10, show_default=True, help="How many answers.")
 @click.option("--candidates", type=FILE_OR_INPUT, help="A file of the labels to choose from, one on each line.")
 @click.option("--include-known", is_flag=True, help="Count the graph's own triples as answers.")
+@options.any_type
 @options.model
 @options.layout
-@options.output_format()
+@options.output_format(turtle=True)
+@options.base
 def predict(
     load: Load,
     head: str | None,
@@ -37,8 +39,10 @@ def predict(
     k: int,
     candidates: Path | None,
     include_known: bool,
+    any_type: bool,
     layout: Layout,
     form: str,
+    base: str | None,
 ) -> None:
     """Fill in a head, a relation or a tail: give the other two."""
     if [head, relation, tail].count(None) != (1 if queries is None else 3):
@@ -47,11 +51,14 @@ def predict(
     trained = load()
     labels = _read_labels(candidates, trained, layout.get("encoding"))
     if queries is None:
-        answers = trained.predict(head, relation, tail, k, candidates=labels, include_known=include_known)
-        output.show_answers(answers, form)
+        answers = trained.predict(
+            head, relation, tail, k, candidates=labels, include_known=include_known, any_type=any_type
+        )
     else:
-        answers = trained.predict_many(queries, k, candidates=labels, include_known=include_known, **layout)
-        _show_with_problems(answers, form)
+        answers = trained.predict_many(
+            queries, k, candidates=labels, include_known=include_known, any_type=any_type, **layout
+        )
+    _show(answers, trained, form, base)
 
 
 @click.command()
@@ -68,7 +75,7 @@ def classify(load: Load, triples: Path, true_share: float, layout: Layout, form:
     judged = trained.classify(triples, true_share, **layout)
     if trained_on := int(judged["in_training"].sum()):
         notify(f"The model trained on {trained_on:,} of these rows, which flatters them. To check them, run audit.")
-    _show_with_problems(judged, form)
+    _show(judged, trained, form)
 
 
 @click.command()
@@ -78,9 +85,11 @@ def classify(load: Load, triples: Path, true_share: float, layout: Layout, form:
 @click.option("--heads", type=FILE_OR_INPUT, help="A file of the heads to choose from, one on each line.")
 @click.option("--tails", type=FILE_OR_INPUT, help="The same for the tails.")
 @click.option("-k", type=int, default=100, show_default=True, help="How many triples.")
+@options.any_type
 @options.model
 @options.progress
-@options.output_format()
+@options.output_format(turtle=True)
+@options.base
 def discover(
     load: Load,
     head: str | None,
@@ -89,15 +98,19 @@ def discover(
     heads: Path | None,
     tails: Path | None,
     k: int,
+    any_type: bool,
     progress: bool,
     form: str,
+    base: str | None,
 ) -> None:
     """List the likeliest missing triples of an entity, a relation or the whole graph."""
     options.check_one_input(heads, tails)
     trained = load()
     among_heads, among_tails = _read_labels(heads, trained), _read_labels(tails, trained)
-    found = trained.discover(head, relation, tail, k, heads=among_heads, tails=among_tails, progress=progress)
-    output.show_answers(found, form)
+    found = trained.discover(
+        head, relation, tail, k, heads=among_heads, tails=among_tails, any_type=any_type, progress=progress
+    )
+    _show(found, trained, form, base)
 
 
 @click.command()
@@ -105,10 +118,11 @@ def discover(
 @click.argument("entity")
 @click.option("--relation", help="Measure by this relation's metric, and not by the mean of all.")
 @click.option("-k", type=int, default=10, show_default=True, help="How many entities.")
+@options.any_type
 @options.output_format()
-def similar(load: Load, entity: str, relation: str | None, k: int, form: str) -> None:
+def similar(load: Load, entity: str, relation: str | None, k: int, any_type: bool, form: str) -> None:
     """List an entity's nearest neighbours."""
-    output.show(load().similar(entity, k, relation=relation), form)
+    output.show(load().similar(entity, k, relation=relation, any_type=any_type), form)
 
 
 def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | None = None) -> list[str] | None:
@@ -117,9 +131,13 @@ def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | No
     return None if path is None else read_labels(path, trained.labels, encoding)
 
 
-def _show_with_problems(frame: "pd.DataFrame", form: str) -> None:
-    problems = frame["problem"].dropna().unique()
-    output.show_answers(frame.drop(columns="problem") if form == "table" else frame, form)
+def _show(frame: "pd.DataFrame", trained: "TrainedTransA", form: str, base: str | None = None) -> None:
+    """Print the answers, and then the problems of the rows that have none."""
+    problems = frame["problem"].dropna().unique() if "problem" in frame else []
+    if form == "ttl":
+        output.show_turtle(frame.dropna(subset="score"), trained.labels.prefixes, base)
+    else:
+        output.show_answers(frame.drop(columns="problem", errors="ignore") if form == "table" else frame, form)
     for problem in problems:
         notify(problem)
     if len(problems):

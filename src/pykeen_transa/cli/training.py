@@ -20,6 +20,7 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="Triples for the final metrics, in place of held-out ones.")
 @click.option("--negatives", type=FILE_OR_INPUT, help="False triples, to set the thresholds and to test them.")
 @options.names
+@options.symmetric
 @click.option("--evidence/--no-evidence", default=True, help="Weigh paths and priors, or go by the distance alone.")
 @click.option("--hold-out/--no-hold-out", default=True, help="Set triples aside to evaluate on, or train on all.")
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
@@ -48,6 +49,7 @@ def fit(
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The study's folder. Runs may share it.")
 @click.option("--validation", type=FILE_OR_INPUT, help="Triples to judge the trials on, in place of held-out ones.")
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="The test triples that you will give to fit.")
+@options.symmetric
 @click.option("--trials", type=int, default=20, show_default=True, help="How many trials this run adds.")
 @click.option("--epochs", type=int, help="The epochs of each trial.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides the split and each trial's training.")

@@ -35,6 +35,7 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 @options.triples
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
 @options.names
+@options.symmetric
 @click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
 @options.device
 @options.progress
@@ -45,6 +46,7 @@ def update(
     triples: tuple[Path, ...],
     directory: Path,
     names: tuple[Path, ...],
+    symmetric: bool | list[str],
     overwrite: bool,
     device: str | None,
     progress: bool,
@@ -60,7 +62,9 @@ def update(
         raise click.UsageError("The earlier model is kept, so --output must be another folder than MODEL.")
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
-        updated = pykeen_transa.load(model, device).update(triples, names=names or None, progress=progress, **layout)
+        updated = pykeen_transa.load(model, device).update(
+            triples, names=names or None, symmetric=symmetric, progress=progress, **layout
+        )
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))
     notify(f"Saved the updated model to {directory}.")

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from ..io.reader import Reading
 from .labels import Labels, distinct_ids, is_among, only_seen
+from .reading import Symmetric, symmetric_in
 from .restatements import first_statements
 from .splits import Splits
 
 logger = logging.getLogger(__name__)
 
 
-def grow(splits: Splits, reading: Reading) -> tuple[Splits, Tensor]:
+def grow(splits: Splits, reading: Reading, symmetric: Symmetric = False) -> tuple[Splits, Tensor]:
     """Return the larger graph, and the triples that training has gained. Old ids stay, and so do held-out triples.
 
     :raises ValueError: If no triple is new.
@@ -24,7 +25,12 @@ def grow(splits: Splits, reading: Reading) -> tuple[Splits, Tensor]:
         logger.warning("Left out %d false rows. Only fit takes false triples.", len(reading.false_rows))
     old = splits.labels
     labels = _extended(old, Labels.of_rows(reading.true_rows)).annotated(reading)
-    given = distinct_ids(reading.true_rows, labels)
+    mutual = labels.with_symmetric(symmetric_in(reading, symmetric))
+    if directed := sorted((mutual.symmetric - old.symmetric).intersection(old.relations)):
+        # The reversals of its old triples would give away those that are held out.
+        raise ValueError(f"The model has {directed[0]!r} as a directed relation. To make it `symmetric`, fit again.")
+    labels = mutual
+    given = labels.both_ways(distinct_ids(reading.true_rows, labels))
     new = given[~is_among(given, splits.known)]
     if not len(new):
         raise ValueError(f"None of these {len(given):,} triples is new to the model, so there is nothing to update.")

@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,6 +31,9 @@ class UnknownLabelError(ValueError):
 @dataclass(frozen=True)
 class Labels(Known):
     """The labels of the entities and of the relations, in the order of their ids, and what is known of them."""
+
+    #: The relations that hold both ways. The graph has each of their triples in both directions.
+    symmetric: frozenset[str] = frozenset()
 
     @classmethod
     def of_rows(cls, *frames: pd.DataFrame) -> Self:
@@ -73,6 +76,22 @@ class Labels(Known):
         others = {label: name for label, name in names.by_id.items() if label not in self.entities}
         return self.annotated(Annotations(names=names.by_id, relation_names=others))
 
+    def with_symmetric(self, relations: Iterable[str]) -> Self:
+        """Take these relations, given by label or by name, to hold both ways too."""
+        found = {self.relations[self.find("relation", str(relation))] for relation in relations}
+        return replace(self, symmetric=self.symmetric | found)
+
+    def is_symmetric(self) -> Tensor:
+        """Say for each relation whether it holds both ways."""
+        return torch.from_numpy(self.relations.isin(self.symmetric))
+
+    def both_ways(self, triples: Tensor) -> Tensor:
+        """Return the (n, 3) triples, and after them the reversals that the symmetric relations lack."""
+        if not self.symmetric:
+            return triples
+        turned = triples[self.is_symmetric()[triples[:, 1]] & is_seen(triples)].flip(1)
+        return torch.cat([triples, turned[~is_among(turned, triples)]])
+
     def names_of(self, column: str) -> Names:
         return Names(self.relation_names if column == "relation" else self.names, self.prefixes)
 
@@ -112,6 +131,16 @@ class Labels(Known):
             raise UnknownLabelError(self._describe_unknown(column, label))
         return int(found)
 
+    def find_triple(self, head: str | None, relation: str | None, tail: str | None) -> list[int]:
+        """Return the three ids, and `UNKNOWN` for None. The relation says which type a bare id has."""
+        relation_id = UNKNOWN if relation is None else self.find("relation", str(relation))
+        types = ("", "") if relation is None else self.end_types.get(self.relations[relation_id], ("", ""))
+        ends = []
+        for end, kind in zip((head, tail), types, strict=True):
+            label = f"{kind}:{end}" if kind and f"{kind}:{end}" in self.entities else str(end)
+            ends.append(UNKNOWN if end is None else self.find("head", label))
+        return [ends[0], relation_id, ends[1]]
+
     def problems(self, rows: pd.DataFrame, unknown: np.ndarray) -> np.ndarray:
         """Return None for each row, or a message about its cells that the (n, 3) mask marks as unknown."""
         problems, messages = np.full(len(rows), None), dict[tuple[bool, str], str]()
@@ -127,7 +156,7 @@ class Labels(Known):
 
     def _describe_unknown(self, column: str, label: str, suggest: bool = True) -> str:
         if len(sharing := self.meanings(label, column)) > 1:
-            listed = ", ".join(map(repr, sharing[:20]))
+            listed = ", ".join(map(repr, sorted(sharing)[:20]))
             return f"{label!r} is the name of {len(sharing)} ids: {listed}. Give one of them."
         message = f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}."
         if not suggest:

@@ -16,7 +16,7 @@ from ..io.objects import dataset_parts
 from ..io.reader import read
 from . import hold_out as drawing
 from .labels import Labels, distinct_triples, is_among, only_seen
-from .reading import number
+from .reading import Symmetric, number
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Splits:
         hold_out: bool = True,
         seed: int = 0,
         negatives: Triples | None = None,
+        symmetric: Symmetric = False,
         **layout: Unpack[Layout],
     ) -> Self:
         """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is."""
@@ -57,7 +58,7 @@ class Splits:
             validation = own_validation if validation is None else validation
             testing = own_testing if testing is None else testing
         reading = read(triples, truth_optional=validation is not None or testing is not None, **layout)
-        labels, training, false = number(reading)
+        labels, training, false = number(reading, symmetric)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
         if negatives is not None:
@@ -132,7 +133,7 @@ def _read_part(
     if given is None:
         return no_triples(), no_triples()
     reading = read(given, known=labels, **layout)
-    true = labels.encode(reading.true_rows)
+    true = labels.both_ways(labels.encode(reading.true_rows))
     leaked = is_among(true, earlier)
     if leaked.any():
         logger.warning("Left out %d %s triples that training has seen already.", leaked.sum(), name)

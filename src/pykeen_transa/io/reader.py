@@ -115,7 +115,8 @@ def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Readin
     if "undirected" in edges and not request.asks:
         both_ways = edges["undirected"].eq(True)
         undirected = set(edges["relation"][both_ways].unique()) - set(edges["relation"][~both_ways].unique())
-        # Where a relation has directed rows too, the others have to say both ways themselves.
+        undirected -= set(request.known.relations)
+        # Where a relation has directed rows too, or the model has it already, the others are read both ways.
         turned = edges[both_ways & ~edges["relation"].isin(undirected)].rename(columns=_TURNED)
         edges = pd.concat([edges, turned], ignore_index=True)
     has_types = request.known.types or "head_type" in edges or "tail_type" in edges

@@ -40,12 +40,13 @@ def _guarded(value: Any) -> Any:
 def to_json(value: pd.DataFrame | Mapping[str, Any]) -> bytes:
     """A frame becomes a list of records. What is missing or infinite becomes null."""
     if isinstance(value, pd.DataFrame):
-        records = [dict(zip(map(str, value), row, strict=True)) for row in _values(value)]
+        records = [dict(zip(map(str, value), row, strict=True)) for row in values_of(value)]
         return json.dumps(_finite(records), ensure_ascii=False, indent=1).encode() + b"\n"
     return json.dumps(_finite(dict(value)), ensure_ascii=False, indent=1).encode() + b"\n"
 
 
-def _values(frame: pd.DataFrame) -> list[list[Any]]:
+def values_of(frame: pd.DataFrame) -> list[list[Any]]:
+    """Return the rows as Python's own values, with None for a gap."""
     return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
@@ -63,7 +64,7 @@ def to_xlsx(frame: pd.DataFrame) -> bytes:
     if len(frame) > _EXCEL_ROWS:
         raise ValueError(f"A sheet holds at most {_EXCEL_ROWS:,} rows, but there are {len(frame):,}. Write CSV.")
     is_review = set(ROLES) <= set(frame) and "verdict" not in frame
-    names, rows = list(map(str, frame)) + ["verdict"] * is_review, _finite(_values(frame))
+    names, rows = list(map(str, frame)) + ["verdict"] * is_review, _finite(values_of(frame))
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("Answers")
     letters = [openpyxl.utils.get_column_letter(position + 1) for position in range(max(1, len(names)))]

@@ -55,6 +55,7 @@ class Contents:
             "parts": {name: part.description for name, part in self.parts.items()},
             "relations": splits.labels.relations.tolist(),
             "entities": splits.labels.entities.tolist(),
+            "symmetric": sorted(splits.labels.symmetric),
             "annotations": {name: dict(getattr(splits.labels, name)) for name in _ANNOTATIONS},
         }
         tensors = {name: getattr(model, name) for name in _WEIGHTS}
@@ -89,7 +90,7 @@ def _read_labels(description: dict[str, Any]) -> Labels:
         return Labels(entities, relations).with_names(Names(description["parts"].pop("names", {})))
     said = description["annotations"]
     end_types = {relation: tuple(types) for relation, types in said["end_types"].items()}
-    return Labels(entities, relations, **said | {"end_types": end_types})
+    return Labels(entities, relations, frozenset(description["symmetric"]), **said | {"end_types": end_types})
 
 
 def _options(model: TransA) -> dict[str, Any]:

@@ -42,6 +42,7 @@ def audit(
     options = settings.override(settings.choose(splits) if run is None else options_of(run), None, None, None)
     judged, examples = [], []
     for unseen, scorer in _slices(judgement, known, labels, options, progress):
+        unseen = unseen[~scorer.is_symmetric(unseen[:, 1]) | (unseen[:, 0] <= unseen[:, 2])]  # Each edge once.
         support = scorer.graph.degrees()[unseen[:, ::2].numpy()].min(axis=1)
         judged.append(_scored(scorer, unseen).assign(support=support))
         true = sample(unseen, _CALIBRATED)
@@ -74,7 +75,7 @@ def _slices(
         others = Splits(labels, known[folds != fold], no_triples(), no_triples())
         model = train_to_the_end(options, others, device, f"Training {fold + 1} of {_FOLDS}", progress).eval()
         for own in slices[folds == fold].unique():
-            yield known[slices == own], judgement.carried_to(model, known[slices != own], same_relations).scorer
+            yield known[slices == own], judgement.carried_to(model, known[slices != own], labels, same_relations).scorer
 
 
 def _scored(scorer: Scorer, triples: Tensor) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from ..core import inverses
 from ..graph.growth import grow
+from ..graph.reading import Symmetric
 from ..graph.splits import Splits
 from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
@@ -35,6 +36,7 @@ def update(
     report: Mapping[str, Any],
     triples: Triples,
     names: NameSource | None,
+    symmetric: Symmetric,
     progress: bool,
     layout: Layout,
 ) -> tuple[TransA, Splits, dict[str, Any]]:
@@ -44,7 +46,7 @@ def update(
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
     options = options_of(report["run"])
-    splits, new = grow(splits, read(triples, known=splits.labels, update=True, **layout))
+    splits, new = grow(splits, read(triples, known=splits.labels, update=True, **layout), symmetric)
     if names is not None:
         said = read_names(names, splits.labels, encoding=layout.get("encoding"))
         splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
