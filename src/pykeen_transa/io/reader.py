@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from .edges import Edges, find_edges
 from .formats import read_file
 from .kinds import label_ends
 from .labels import NOTHING, Annotations, Known
-from .layout import Layout, check_layout
+from .layout import Layout, Triples, check_layout
 from .objects import as_frame, as_table, dataset_parts, factory_table
 from .roles import ATTRIBUTES, ROLES, find
 from .spelling import as_categories
@@ -20,9 +20,6 @@ from .table import Request, Table, describe, refusing
 
 logger = logging.getLogger(__name__)
 
-#: A file, "-" for standard input, a DataFrame, rows of labels, a `TriplesFactory`, a PyKEEN `Dataset`, a networkx
-#: graph, or a list of files, DataFrames, factories and graphs.
-Triples: TypeAlias = Any
 _TURNED = {"head": "tail", "tail": "head", "head_type": "tail_type", "tail_type": "head_type"}
 
 
@@ -118,7 +115,8 @@ def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Readin
     if "undirected" in edges and not request.asks:
         both_ways = edges["undirected"].eq(True)
         undirected = set(edges["relation"][both_ways].unique()) - set(edges["relation"][~both_ways].unique())
-        # Where a relation has directed rows too, the others have to say both ways themselves.
+        undirected -= set(request.known.relations)
+        # Where a relation has directed rows too, or the model has it already, the others are read both ways.
         turned = edges[both_ways & ~edges["relation"].isin(undirected)].rename(columns=_TURNED)
         edges = pd.concat([edges, turned], ignore_index=True)
     has_types = request.known.types or "head_type" in edges or "tail_type" in edges
