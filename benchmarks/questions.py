@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from pykeen_transa import TrainedTransA, load
 from pykeen_transa.answers.discovery import symmetric_relations
-from pykeen_transa.answers.scoring import distances
+from pykeen_transa.features.embedding import distances
 from pykeen_transa.graph.labels import is_among, only_seen
 from pykeen_transa.graph.splits import no_triples
 
@@ -63,7 +63,7 @@ def discover(trained: TrainedTransA, k: int = 1000, rivals: bool = True) -> None
 
 def by_distance(trained: TrainedTransA, k: int) -> torch.Tensor:
     """Return the k unknown triples with the shortest distance."""
-    plain = dataclasses.replace(trained, weighing=None)
+    plain = dataclasses.replace(trained, reranker=None)
     lists = [plain.discover(relation=relation, k=k, progress=False) for relation in plain.labels.relations]
     triples = plain.labels.encode(pd.concat(lists))
     return triples[distances(plain.model, triples).argsort()[:k]]

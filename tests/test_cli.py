@@ -116,7 +116,7 @@ def test_a_true_false_column_from_standard_input_and_the_advice_that_leads_there
     assert all(part in notices for part in ("standard input", f"{len(false):,}", "source", true[0][1]))
     splits = load(tmp_path / "model").splits
     assert len(splits.known) == len(true)
-    assert load(tmp_path / "model").weighing is None
+    assert load(tmp_path / "model").reranker is None
     held_out = splits.labels.decode(splits.false_testing).to_numpy().tolist()
     assert len(held_out) > 50
     assert all(row in false for row in held_out)

@@ -60,11 +60,11 @@ def test_discover_equals_brute_force(evidence, k, where, monkeypatch):
 
 
 def test_discover_skips_hopeless_queries_and_no_others(monkeypatch):
-    trained, searched, best = families(), [], discovery.Posed.best
+    trained, searched, best = families(), [], discovery.QueryBatch.best
     queries = [[h, r, "?"] for h, r in itertools.product(trained.labels.entities, trained.labels.relations)]
     expected = trained.predict_many(queries, k=2).nlargest(2, "score")
     monkeypatch.setattr(
-        discovery.Posed, "best", lambda self, *rest: searched.append(len(self.numbers)) or best(self, *rest)
+        discovery.QueryBatch, "best", lambda self, *rest: searched.append(len(self.numbers)) or best(self, *rest)
     )
     monkeypatch.setattr(discovery, "_SHARING", 16)
     found = trained.discover(k=2)

@@ -214,7 +214,7 @@ def test_nothing_leaks_on_a_random_graph():
     assert on_trained.summary()["mean_rank"] == pytest.approx(72, abs=5)
 
     other = weighed(dataclasses.replace(splits, testing=splits.testing[:200].flip(1)))
-    torch.testing.assert_close(other.weighing.tensors(), trained.weighing.tensors(), rtol=0, atol=0)
+    torch.testing.assert_close(other.reranker.tensors(), trained.reranker.tensors(), rtol=0, atol=0)
     assert torch.equal(other.classifier.thresholds, trained.classifier.thresholds)
 
 

@@ -171,7 +171,7 @@ def test_a_model_without_held_out_triples_still_calls_new_facts_true(evidence):
     rows = club_rows(40, 1700)
     trained = fit(rows[200:], hold_out=False, evidence=evidence, epochs=12, embedding_dim=32)
     assert len(trained.splits.training) == len(rows) - 200
-    assert (trained.weighing is not None) == evidence
+    assert (trained.reranker is not None) == evidence
     assert trained.classify(rows[:200])["verdict"].mean() > 0.8
     assert trained.evaluate_classification(rows[:200])["accuracy"][0] > 0.8
 

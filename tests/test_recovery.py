@@ -107,7 +107,7 @@ def test_ctrl_c_keeps_the_best_epoch_and_the_run_resumes(tmp_path, interrupted_f
     pykeen_transa.fit(NATIONS, folder, resume=True, progress=False)
     caplog.clear()
     assert_same_weights(load(folder).model, expected.model)
-    assert load(folder).weighing is None
+    assert load(folder).reranker is None
     assert "partly" not in caplog.text
     assert list(tmp_path.iterdir()) == [folder]
 

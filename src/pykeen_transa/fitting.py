@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from .core.devices import resolve_device
 from .graph.labels import is_seen
 from .graph.reading import Symmetric
-from .graph.splits import Splits, at_most_as_many
+from .graph.splits import Splits
 from .io.layout import Layout, Triples
 from .io.names import NameSource, read_names
 from .storage.destination import Destination, claim
@@ -88,9 +88,9 @@ def fit(
         plan = _plan(saved, experiment, seed)
         plan = dataclasses.replace(
             plan,
-            hold_out=plan.hold_out and hold_out,
-            evidence=plan.evidence and evidence,
-            overwrite=plan.overwrite or overwrite,
+            hold_out=plan.hold_out and bool(hold_out),
+            evidence=plan.evidence and bool(evidence),
+            overwrite=plan.overwrite or bool(overwrite),
         )
 
         by_lots = plan.hold_out and not plan.shuffled_split
@@ -102,7 +102,9 @@ def fit(
             splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
 
         options = settings.override(plan.options or settings.choose(splits), embedding_dim, epochs, seed)
-        return carry_out(dataclasses.replace(plan, options=options), splits, device, progress, destination, saved)
+        return carry_out(
+            dataclasses.replace(plan, options=settings.as_json(options)), splits, device, progress, destination, saved
+        )
 
 
 def carry_out(
@@ -127,7 +129,7 @@ def carry_out(
         interrupted = True
 
     with holding_back_ctrl_c("Finishing the model") as pressed:
-        model, report = monitor.best_model(), monitor.report()
+        model, report = monitor.best_model(), monitor.report() | {"hold_out": plan.hold_out}
         trained = calibrate_and_measure(
             model, splits, report, evidence=plan.evidence, like=rehearsed, progress=progress
         )
@@ -149,8 +151,10 @@ def _plan(saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: 
     plan = Plan() if saved is None else saved.plan
     if experiment is not None:
         split_seed = experiment["metadata"].get("split_seed", 0)
-        plan = dataclasses.replace(plan, options=experiment["pipeline"], split_seed=split_seed, early_stopping=False)
-    return plan if seed is None else dataclasses.replace(plan, split_seed=seed)
+        plan = dataclasses.replace(
+            plan, options=experiment["pipeline"], split_seed=int(split_seed), early_stopping=False
+        )
+    return plan if seed is None else dataclasses.replace(plan, split_seed=int(seed))
 
 
 def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> TrainedTransA | None:
@@ -160,14 +164,11 @@ def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) ->
     """
     if plan.hold_out or is_seen(splits.validation).any():
         return None
-    drawn = splits.with_drawn_parts(plan.split_seed, with_testing=False)
-    if not len(drawn.validation):
+    if (drawn := splits.for_rehearsal(plan.split_seed)) is None:
         return None
-    # The false triples were measured out for all training triples, and now stand beside far fewer.
-    splits = dataclasses.replace(drawn, false_validation=at_most_as_many(drawn.false_validation, drawn.validation))
     options = settings.override(plan.options, None, math.ceil(_REHEARSED_SHARE * plan.epochs), None)
-    model = train_to_the_end(options, splits, device, "Rehearsing", progress)
-    return calibrate_and_measure(model, splits, {}, evidence=plan.evidence, metrics=False)
+    model = train_to_the_end(options, drawn, device, "Rehearsing", progress)
+    return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, metrics=False)
 
 
 def _takes_partial_model(destination: Destination | None) -> bool:

@@ -12,38 +12,41 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 import torch
+from pykeen.models import Model
 from torch import Tensor
 
 from .answers import discovery, explanation, prediction
 from .answers.breakdown import Breakdown
+from .answers.calibrated import CalibratedScorer
 from .answers.classification import Classifier
 from .answers.domains import Domains
-from .answers.evidence.evidence import Weighing
-from .answers.evidence.rules import Rules
-from .answers.evidence.signs import Reach
-from .answers.judgement import Judgement
 from .answers.negatives import draw_negatives, sample
 from .answers.neighbours import nearest
 from .answers.presenting import Presenter, distance_column, name_columns, names_of
+from .answers.pykeen_model import CombinedModel
 from .answers.reasons import Reasons
 from .answers.scorer import Scorer
-from .answers.scoring import directions
 from .answers.tested import Tested
 from .core.devices import resolve_device
 from .core.inverses import row_of
+from .core.irreflexive import irreflexive_relations
+from .features.embedding import directions
+from .graph.growth import MUCH_GROWTH
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
 from .graph.reading import Symmetric
-from .graph.splits import Splits, no_triples, read_negatives
+from .graph.splits import Splits, read_negatives
 from .io.layout import Layout, Triples
 from .io.names import NameSource
 from .io.reader import Reading, read
 from .plugin.model import TransA
+from .reranker.reranker import Reranker
 from .search.engine import QueryEngine
-from .storage.contents import Contents, Part
+from .storage.contents import Contents
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pykeen.pipeline import PipelineResult
+    from pykeen.triples import CoreTriplesFactory
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +54,7 @@ logger = logging.getLogger(__name__)
 _PLOTTED_TRIPLES = 1000
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class TrainedTransA:
     """What :func:`fit`, :func:`load` and :func:`from_pipeline` return.
 
@@ -60,7 +63,7 @@ class TrainedTransA:
     """
 
     #: The PyKEEN model.
-    model: TransA
+    model: Model
     #: Its labels, and its training, validation and test triples.
     splits: Splits
     #: Its thresholds.
@@ -68,7 +71,7 @@ class TrainedTransA:
     #: How it was trained, and its ``validation`` and ``test`` metrics where there are any.
     report: dict[str, Any] = field(default_factory=dict)
     #: How it weighs the evidence, or None if it answers by distance alone.
-    weighing: Weighing | None = None
+    reranker: Reranker | None = None
 
     def __repr__(self) -> str:
         model = self.model
@@ -78,27 +81,6 @@ class TrainedTransA:
     def labels(self) -> Labels:
         """The ``entities`` and ``relations``, in the order of their ids."""
         return self.splits.labels
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        """Scores triples by their ids, drawing on all known triples.
-
-        :meta private:
-        """
-        if len(known := self.splits.known) == len(self.splits.training):
-            return self._training_scorer
-        return dataclasses.replace(self._training_scorer, triples=known)
-
-    def scorer_without(self, triples: Tensor) -> Scorer:
-        """Return a scorer that draws on the training triples, but not on any of these.
-
-        :meta private:
-        """
-        scorer, training = self._training_scorer, self.splits.training
-        if not is_among(triples, training).any():
-            return scorer
-        scorer = dataclasses.replace(scorer, triples=training[~is_among(training, triples)])
-        return scorer if self.weighing is None else scorer.weighing_by(self.weighing.recounted(scorer.graph))
 
     def predict(
         self,
@@ -189,7 +171,9 @@ class TrainedTransA:
         prediction.check_k(k)
         relation_id = None if relation is None else self.labels.find("relation", str(relation))
         entity_id = self.labels.find("head", str(entity))
-        ids, distances = nearest(self.model, entity_id, k, relation_id, self._domains_for(any_type).peers(entity_id))
+        ids, distances = nearest(
+            self._transa(), entity_id, k, relation_id, self._domains_for(any_type).peers(entity_id)
+        )
         table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
         return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.names_of("head") else table
 
@@ -197,16 +181,18 @@ class TrainedTransA:
         """Give each row, in order, a ``score``, a ``probability`` and a ``verdict``, or else its ``problem``.
 
         ``distance`` is TransA's, and ``in_training`` marks the rows that the model trained on, whose scores flatter
-        them. A DataFrame keeps its index and its other columns, so the result can be assigned back to it.
+        them. ``held_out`` marks the validation and test triples, which are scored from the training triples alone, as
+        in :meth:`evaluate`. A DataFrame keeps its index and its other columns, so you can assign the result to it.
 
         :param true_share: The share of the rows that you expect to be true. To screen many candidates, set it low.
         """
         reading = self._read_questions(triples, layout)
         ids = self.labels.encode(reading.rows)
         problems = self.labels.problems(reading.rows, is_unknown(ids).numpy())
-        judged = self.classifier.judge(self.scorer, ids, true_share).assign(
-            distance=distance_column(self.scorer, ids),
+        judged = self.classifier.judge(self._scorer, ids, true_share).assign(
+            distance=distance_column(self._scorer, ids),
             in_training=is_among(ids, self.splits.training).numpy(),
+            held_out=is_among(ids, self.splits.known[len(self.splits.training) :]).numpy(),
             **name_columns(self.labels, ids),
             problem=problems,
         )
@@ -221,7 +207,9 @@ class TrainedTransA:
         comes from the training triples, and never from one that is ranked.
         """
         tested = Tested.choose(self.splits, triples, include_trained, layout)
-        breakdown = Breakdown.of(self.scorer_without(tested.true), tested.true, self.splits.known, self.labels)
+        breakdown = Breakdown.of(
+            self._training_scorer.without(tested.true), tested.true, self.splits.known, self.labels
+        )
         return dataclasses.replace(breakdown, trained=tested.trained)
 
     def evaluate(
@@ -256,7 +244,7 @@ class TrainedTransA:
             false = given if triples is None else torch.cat([false, given])
         elif not len(false):
             false = draw_negatives(tested.true, self.splits.known, self.model.num_entities, seed)
-        return self.classifier.report(self.scorer_without(tested.true), tested.true, false, self.labels)
+        return self.classifier.report(self._training_scorer.without(tested.true), tested.true, false, self.labels)
 
     def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
         """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
@@ -272,12 +260,12 @@ class TrainedTransA:
         For a triple, begin with :meth:`evidence`, as the command does.
         """
         if head is relation is tail is None:
-            return explanation.weight_summary(self.model, self.labels)
+            return explanation.weight_summary(self._transa(), self.labels)
         if relation is not None and head is tail is None:
             return explanation.dimension_weights(self.matrix(relation).to_numpy())
         if None in (head, relation, tail):
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
-        return explanation.contributions(self.model, torch.tensor(self.labels.find_triple(head, relation, tail)))
+        return explanation.contributions(self._transa(), torch.tensor(self.labels.find_triple(head, relation, tail)))
 
     def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> "Figure":
         """Draw :meth:`explain`'s answer for a relation, or for a triple below its paths. This needs matplotlib."""
@@ -292,7 +280,7 @@ class TrainedTransA:
         known = self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
-        near, far = (explanation.residuals(self.model, form).cpu().numpy() for form in forms)
+        near, far = (explanation.residuals(self._transa(), form).cpu().numpy() for form in forms)
         return plots.relation_figure(
             self.labels.names_of("relation").name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
         )
@@ -307,8 +295,14 @@ class TrainedTransA:
         """
         from .training.auditing import audit  # Training takes long to import, and answering does not need it.
 
-        judgement = Judgement(self._training_scorer, self.classifier)
-        return audit(judgement, self.splits, self.report.get("run"), true_share, progress)
+        self._transa("An audit trains TransA again")
+        return audit(
+            CalibratedScorer(self._training_scorer, self.classifier),
+            self.splits,
+            self.report.get("run"),
+            true_share,
+            progress,
+        )
 
     def update(
         self,
@@ -321,29 +315,32 @@ class TrainedTransA:
     ) -> "TrainedTransA":
         """Return a new model that has learned these triples too, with their new entities and relations.
 
-        It trains on briefly, and keeps this one's settings, weights and held-out triples. This one does not change.
+        It trains on briefly, and keeps this one's settings and held-out triples. Once the graph has grown by a tenth,
+        the evidence is weighed anew. This one does not change.
 
         :param names: Names, descriptions and types for the new ids, as in :func:`fit`.
         :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
         """
         from .training.updating import update
 
-        model, splits, report = update(
-            self.model, self.splits, self.report, triples, names, symmetric, progress, layout
-        )
-        return calibrate_and_measure(model, splits, report, like=self, progress=progress)
+        model = self._transa("An update trains a TransA on")
+        model, splits, report = update(model, self.splits, self.report, triples, names, symmetric, progress, layout)
+        evidence, fitted_on = self.report["evidence"], 0 if self.reranker is None else self.reranker.fitted_on
+        if evidence and len(splits.known) > (1 + MUCH_GROWTH) * fitted_on:
+            return _fitted_anew(model, splits, report, progress)
+        return calibrate_and_measure(model, splits, report, evidence=evidence, like=self, progress=progress)
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""
-        return _frame(self.model.entity_vectors, self.labels.entities.rename("entity"))
+        return _frame(self._transa().entity_vectors, self.labels.entities.rename("entity"))
 
     def relation_embeddings(self) -> pd.DataFrame:
         """Return a row per translation, indexed by ``relation`` and ``inverse``."""
-        return _frame(self.model.relation_vectors, explanation.relation_rows(self.model, self.labels))
+        return _frame(self._transa().relation_vectors, explanation.relation_rows(self._transa(), self.labels))
 
     def matrices(self) -> pd.DataFrame:
         """Return the rows of all matrices, indexed by ``relation``, ``inverse`` and ``row``."""
-        matrices, relations = self.model.metric_matrices, explanation.relation_rows(self.model, self.labels)
+        matrices, relations = self._transa().metric_matrices, explanation.relation_rows(self._transa(), self.labels)
         index = (
             relations.repeat(matrices.shape[1]).to_frame().assign(row=np.tile(range(matrices.shape[1]), len(matrices)))
         )
@@ -353,42 +350,57 @@ class TrainedTransA:
         """Return one relation's W_r. That of its inverse, if there is one, is in :meth:`matrices`."""
         relation_id = self.labels.find("relation", str(relation))
         row = row_of(relation_id) if self.model.use_inverse_triples else relation_id
-        return _frame(self.model.metric(torch.tensor([row]))[0])
+        return _frame(self._transa().metric(torch.tensor([row]))[0])
 
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
-        classifier = Part({"slope": self.classifier.slope}, {"thresholds": self.classifier.thresholds})
-        if self.classifier.sharpness is not None:
-            classifier.tensors["sharpness"] = self.classifier.sharpness
-        parts = {"classifier": classifier}
-        if self.weighing is not None:
-            parts["evidence"] = Part(tensors=self.weighing.tensors())
-        Contents(self.model, self.splits, self.report, parts).write(Path(directory), overwrite)
+        model = self._transa("A model folder holds the vectors and matrices of a TransA")
+        Contents(model, self.splits, self.report, self.classifier, self.reranker).write(Path(directory), overwrite)
+
+    def as_pykeen(self) -> Model:
+        """Return the whole score as a PyKEEN model, for its evaluators and for ``pykeen.predict``.
+
+        It has the training factory's ids, and draws on the training triples only, as :meth:`evaluate` does.
+        """
+        return CombinedModel(dataclasses.replace(self._training_scorer, symmetric=None)).eval()
+
+    def _transa(self, reason: str = "This describes TransA's vectors and matrices") -> TransA:
+        if not isinstance(self.model, TransA):
+            raise TypeError(f"{reason}, but this model is a {type(self.model).__name__}.")
+        return self.model
 
     @cached_property
     def _training_scorer(self) -> Scorer:
-        return Scorer.after_training(self.model, self.splits.training, self.weighing, self.labels.is_symmetric())
+        return Scorer.after_training(self.model, self.splits.training, self.reranker, self.labels.is_symmetric())
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        """It draws on all known triples."""
+        known, training = self.splits.known, self.splits.training
+        if len(known) == len(training):
+            return self._training_scorer
+        scorer = Scorer.after_training(self.model, known, self.reranker, self.labels.is_symmetric())
+        irreflexive = irreflexive_relations(training, len(self.labels.relations))
+        return dataclasses.replace(scorer, irreflexive=irreflexive, held_out=len(known) - len(training))
 
     @cached_property
     def _presenter(self) -> Presenter:
-        return Presenter(self.scorer, self.classifier, self.labels)
+        return Presenter(self._scorer, self.classifier, self.labels)
 
     @cached_property
     def _engine(self) -> QueryEngine:
-        return self.scorer.engine(self.scorer.triples)
+        return self._scorer.engine(self._scorer.triples)
 
     @cached_property
     def _domains(self) -> Domains:
-        return Domains.of(self.labels, self.scorer.triples)
+        return Domains.of(self.labels, self._scorer.triples)
 
     @cached_property
     def _reasons(self) -> Reasons:
-        graph = self.scorer.graph
-        rules = Rules.count(graph, Reach.suiting(graph)) if self.weighing is None else self.weighing.rules
-        return Reasons(self.scorer, rules, self.labels)
+        return Reasons.of(self._scorer, self.labels)
 
     def _engine_for(self, include_known: bool) -> QueryEngine:
-        return self.scorer.engine(None) if include_known else self._engine
+        return self._scorer.engine(None) if include_known else self._engine
 
     def _domains_for(self, any_type: bool) -> Domains:
         return self._domains.unrestricted() if any_type else self._domains
@@ -420,39 +432,41 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
             directory,
             contents.report["epochs"],
         )
-    stored = contents.parts["classifier"]
-    classifier = Classifier(stored.tensors["thresholds"], stored.description["slope"], stored.tensors.get("sharpness"))
-    parts = contents.parts
-    weighing = Weighing.from_tensors(parts["evidence"].tensors) if "evidence" in parts else None
-    return TrainedTransA(contents.model, contents.splits, classifier, contents.report, weighing)
+    if not contents.needs_refitting:
+        return TrainedTransA(contents.model, contents.splits, contents.classifier, contents.report, contents.reranker)
+    logger.warning("%s is from an earlier release, so its evidence is weighed anew. Save it to spare that.", directory)
+    return _fitted_anew(contents.model, contents.splits, contents.report)
 
 
 def from_pipeline(
-    result: "PipelineResult",
+    result: "PipelineResult | None" = None,
     validation: Triples | None = None,
     testing: Triples | None = None,
     *,
+    model: Model | None = None,
+    training: "CoreTriplesFactory | None" = None,
     evidence: bool = True,
 ) -> TrainedTransA:
-    """Convert the result of ``pipeline(model="TransA")``.
+    """Convert the result of ``pipeline`` for any PyKEEN model, or a trained ``model`` and its ``training`` triples.
 
     A result keeps only its training triples, so pass the others if you have them: the evidence is weighed and the
     thresholds are chosen on ``validation``, and both count as known. Without it, or with ``evidence=False``, the score
-    is the distance alone.
+    is the model's alone. Only a TransA can be saved, updated, audited, explained by dimension or asked for similar
+    entities.
     """
-    if not isinstance(result.model, TransA):
-        raise TypeError(f"This needs the result of a TransA, but its model is a {type(result.model).__name__}")
-    labels = Labels.of_factory(result.training)
-    validation_ids, testing_ids = (
-        no_triples() if part is None else labels.encode(read(part, known=labels).true_rows)
-        for part in (validation, testing)
-    )
-    splits = Splits(labels, result.training.mapped_triples, validation_ids, testing_ids)
-    return calibrate_and_measure(result.model, splits, {}, evidence=evidence)
+    if result is not None and model is None and training is None:
+        model, training = result.model, result.training
+    elif result is not None or model is None or training is None:
+        raise ValueError("Give either a pipeline's result, or both `model` and `training`.")
+    labels = Labels.of_factory(training)
+    if (len(labels.entities), len(labels.relations)) != (model.num_entities, model.num_real_relations):
+        raise ValueError("`training` is not what the model was trained on: their numbers of labels differ.")
+    splits = Splits.of_parts(labels, training.mapped_triples.cpu(), validation, testing, Layout())
+    return calibrate_and_measure(model, splits, {}, evidence=evidence)
 
 
 def calibrate_and_measure(
-    model: TransA,
+    model: Model,
     splits: Splits,
     report: dict[str, Any],
     *,
@@ -467,25 +481,30 @@ def calibrate_and_measure(
         are kept too, unless the splits have their own.
     """
     model.eval()
-    report = dict(report)
     if like is None:
-        scorer, classifier = Judgement.fit(model, splits, evidence)
-        report["thresholds_from"] = "validation" if is_seen(splits.validation).any() else "training"
+        scorer, classifier = CalibratedScorer.fit(model, splits, evidence)
+        source = "validation" if is_seen(splits.validation).any() else "training"
     else:
         sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
-        scorer, classifier = Judgement(like._training_scorer, like.classifier).carried_to(
-            model, splits.training, splits.labels, sources
-        )
-        report["thresholds_from"] = like.report["thresholds_from"]
+        before, source = CalibratedScorer(like._training_scorer, like.classifier), like.report["thresholds_from"]
+        scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources)
         if not splits.labels.names:
             splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
+    report = report | {"thresholds_from": source, "evidence": evidence}
     for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
         if metrics and is_seen(triples).any():
             breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
             report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
-    trained = TrainedTransA(model, splits, classifier, report, scorer.weighing)
-    trained._training_scorer = scorer  # It has indexed the graph already.
-    return trained
+    return TrainedTransA(model, splits, classifier, report, scorer.reranker)
+
+
+def _fitted_anew(model: Model, splits: Splits, report: dict[str, Any], progress: bool = False) -> TrainedTransA:
+    """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
+    like = None
+    if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
+        scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, blind=True)
+        like = TrainedTransA(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)
+    return calibrate_and_measure(model, splits, report, like=like, progress=progress)
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

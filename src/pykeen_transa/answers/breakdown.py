@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
+from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import directed
 from ..graph.labels import Labels, is_among, only_seen
-from ..plugin.model import TransA
+from ..graph.overlap import have_twins
 from ..progress import progress_bar
 from .popularity import popularity_ranks
 from .scorer import Scorer
@@ -26,6 +27,7 @@ class Breakdown:
 
     #: A row per triple and side: ``relation``, ``category``, ``side``, the ``raw`` and ``filtered`` ranks, and
     #: the filtered rank by ``popularity``: how often each candidate stands on that side of the relation.
+    #: ``twin`` marks a triple that training states backwards or in another relation, which gives it away.
     ranks: pd.DataFrame
     #: How many triples could not be ranked, because the model does not know one of their labels.
     unseen: int
@@ -33,7 +35,7 @@ class Breakdown:
     trained: int = 0
 
     @classmethod
-    def of(cls, model: TransA | Scorer, triples: Tensor, known: Tensor, labels: Labels, progress: bool = False) -> Self:
+    def of(cls, model: Model | Scorer, triples: Tensor, known: Tensor, labels: Labels, progress: bool = False) -> Self:
         """Rank the heads and tails of (n, 3) triples. The `known` triples are filtered, and decide the categories.
 
         A model ranks as in PyKEEN, and popularity is then counted on the other known triples.
@@ -47,29 +49,42 @@ class Breakdown:
             "relation": labels.relations[relations],
             "category": categories(known, len(labels.relations))[relations],
             "side": np.repeat(["head", "tail"], len(seen)),
+            "twin": np.tile(have_twins(seen, scorer.triples, len(labels.relations)).numpy(), 2),
         }
         queries = torch.cat([directed(seen, inverse=True), directed(seen)])
         return cls(pd.DataFrame(columns | _ranks(scorer, queries, known, progress)), len(triples) - len(seen))
 
     def table(self, by: str | None = None) -> pd.DataFrame:
-        """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"`` or ``"category"``."""
+        """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"`` or ``"category"``.
+
+        Overall, a triple that could not be ranked is a miss, though it has no part in the mean rank.
+        """
         if by not in (None, "relation", "category"):
             raise ValueError(f"by must be 'relation', 'category' or None, but got {by!r}")
-        ranks = pd.concat([self.ranks, self.ranks.assign(side="both")])
+        missed = pd.DataFrame({"side": np.repeat(["head", "tail"], self.unseen if by is None else 0)})
+        ranks = pd.concat([self.ranks, missed])
+        ranks = pd.concat([ranks, ranks.assign(side="both")], ignore_index=True)
         keys = ["side"] if by is None else [by, "side"]
         metrics: dict[str, pd.Series] = {}
         for prefix, column in (("", "filtered"), ("raw_", "raw"), ("popularity_", "popularity")):
             values = ranks[column]
             hits = {f"{prefix}hits_at_{k}": values <= k for k in (1, 3, 10)}
-            metrics |= {f"{prefix}mrr": 1 / values, **hits, f"{prefix}mean_rank": values}
+            metrics |= {f"{prefix}mrr": (1 / values).fillna(0), **hits, f"{prefix}mean_rank": values}
         groups = ranks.assign(**metrics).groupby(keys)
         return groups.size().to_frame("queries").join(groups[list(metrics)].mean()).reset_index()
 
     def summary(self) -> dict[str, float]:
-        """Return the filtered metrics over both sides, and those of popularity."""
+        """Return the filtered metrics over both sides, and those of popularity.
+
+        Where some triples have a twin in training, ``mrr_without_twins`` is that of the others.
+        """
         both = self.table().set_index("side").loc["both"]
         metrics = {name: float(both[name]) for name in (*_METRICS, *(f"popularity_{each}" for each in _METRICS))}
-        return metrics | {"triples": len(self.ranks) // 2, "unseen": self.unseen}
+        others = self.ranks.loc[~self.ranks["twin"], "filtered"]
+        if 0 < len(others) < len(self.ranks):
+            metrics["mrr_without_twins"] = float((1 / others).sum() / (len(others) + 2 * self.unseen))
+        twins = (len(self.ranks) - len(others)) // 2
+        return metrics | {"triples": len(self.ranks) // 2, "unseen": self.unseen, "twins": twins}
 
     def behind_popularity(self) -> list[str]:
         """Return the relations whose MRR is no higher than popularity's, the furthest behind first. 1 is not behind."""
@@ -80,9 +95,9 @@ class Breakdown:
 def _ranks(scorer: Scorer, queries: Tensor, known: Tensor, progress: bool) -> dict[str, np.ndarray]:
     engine, (raw, filtered) = scorer.engine(known), torch.empty(2, len(queries), dtype=torch.float64)
     with progress_bar("Ranking", len(queries), "query", progress, _QUIET) as bar:
-        for posed in scorer.pose(queries):
-            for positions, asked in posed.ask(engine):
-                numbers = posed.numbers[positions]
+        for batch in scorer.pose(queries):
+            for positions, asked in batch.ask(engine):
+                numbers = batch.numbers[positions]
                 raw[numbers], filtered[numbers] = (each.realistic.cpu().double() for each in asked.ranks(bar.update))
     popularity = popularity_ranks(scorer.graph, queries, known)
     return {"raw": raw.numpy(), "filtered": filtered.numpy(), "popularity": popularity}

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
+from pykeen.models import Model
 from torch import Tensor
 
 from ..graph.labels import Labels
-from ..plugin.model import TransA
 from .scorer import Scorer
 
 
@@ -26,7 +26,7 @@ class Classifier:
     sharpness: Tensor | None = None
 
     @classmethod
-    def fit(cls, model: TransA | Scorer, positives: Tensor, negatives: Tensor) -> Self:
+    def fit(cls, model: Model | Scorer, positives: Tensor, negatives: Tensor) -> Self:
         """Choose the most accurate thresholds on validation triples, and calibrate the probabilities there.
 
         A relation without both a true and a false triple gets the threshold that is best for all relations together.
@@ -54,7 +54,7 @@ class Classifier:
         slope = float(max(regression.coef_.item(), 1e-6) / spread)
         return cls(torch.from_numpy(thresholds), slope, _sharpness(rows, slope * margins, len(thresholds)))
 
-    def judge(self, model: TransA | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
+    def judge(self, model: Model | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
         """Return each triple's score, probability and verdict. All three are missing where an id is -1.
 
         :param true_share: The share of true triples that is expected among such questions. The verdict is true from a
@@ -72,7 +72,7 @@ class Classifier:
         slopes = self.slope if self.sharpness is None else self.slope * self.sharpness[relations]
         return (slopes * (scores - self.thresholds[relations])).masked_fill(scores.isneginf(), -torch.inf)
 
-    def report(self, model: TransA | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
+    def report(self, model: Model | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
         """Return accuracy, F1 and AUC: first over all triples, with no relation named, and then per relation.
 
         A triple with an unknown label is counted in ``unseen`` and taken as called false, with probability 0.

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
 from ..graph.index import GraphIndex
-from ..graph.labels import is_among
+from ..graph.overlap import symmetric_relations
+from ..plugin.model import TransA
 from ..progress import progress_bar
 from ..search.engine import QueryEngine
 from .domains import Domains
 from .presenting import Presenter
-from .scorer import Posed
+from .query_batch import QueryBatch
 
 #: A query is first asked for this many answers, and again for this many times more while its last one makes the list.
 _FIRST_ANSWERS, _GROWTH = 8, 8
@@ -52,14 +53,17 @@ def discover(
             searches.append(_Search.between(graph, mutual, *ends[::-1]))
 
     leaders, count = _Leaders(presenter, k), sum(len(search.rows) * len(search.anchors) for search in searches)
+    is_bounded = isinstance(presenter.scorer.model, TransA)  # Another model's scores may be of any size.
     with progress_bar("Discovering", count, "query", progress, _QUIET) as bar:
         for rows, anchors, candidates in searches:
             most = min(k, graph.entity_count if candidates is None else len(candidates))
             for queries in _queries(presenter, rows, anchors) if most else ():
-                for posed in presenter.scorer.pose(queries):
-                    for part, hopeful in _within_reach(leaders, posed, candidates):
+                for batch in presenter.scorer.pose(queries):
+                    for part, hopeful in (
+                        _within_reach(leaders, batch, candidates) if is_bounded else [(batch, candidates)]
+                    ):
                         _search(leaders, engine, part, hopeful, most)
-                    bar.update(len(posed.numbers))
+                    bar.update(len(batch.numbers))
     found = leaders.triples
     is_as_asked = torch.ones(len(found), dtype=torch.bool)
     for column, wanted in ((0, heads), (2, tails)):
@@ -104,12 +108,12 @@ def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Te
 
 
 def _within_reach(
-    leaders: "_Leaders", posed: Posed, candidates: Tensor | None
-) -> Iterator[tuple[Posed, Tensor | None]]:
+    leaders: "_Leaders", batch: QueryBatch, candidates: Tensor | None
+) -> Iterator[tuple[QueryBatch, Tensor | None]]:
     """Yield the queries that could have an answer for the list, in parts, with the candidates that could be one."""
-    order = posed.constants.argsort(descending=True)
-    for chosen in order[posed.queries[order, 1].argsort(stable=True)].split(_SHARING):
-        part = posed.only(chosen)
+    order = batch.constants.argsort(descending=True)
+    for chosen in order[batch.queries[order, 1].argsort(stable=True)].split(_SHARING):
+        part = batch.only(chosen)
         if (reach := part.within_reach(leaders.bar - _SLACK)) is None:
             yield part, candidates
             continue
@@ -119,14 +123,14 @@ def _within_reach(
             yield part.only(queries.nonzero()[:, 0]), hopeful
 
 
-def _search(leaders: "_Leaders", engine: QueryEngine, posed: Posed, candidates: Tensor | None, most: int) -> None:
+def _search(leaders: "_Leaders", engine: QueryEngine, batch: QueryBatch, candidates: Tensor | None, most: int) -> None:
     """Offer the leaders every answer of these queries that could be among them."""
-    bounds, count = torch.full_like(posed.constants, torch.inf), min(_FIRST_ANSWERS, most)
-    while len(hopeful := leaders.admit(relation_of(posed.queries[:, 1]), bounds).nonzero()[:, 0]):
-        posed, lasts = posed.only(hopeful), []
+    bounds, count = torch.full_like(batch.constants, torch.inf), min(_FIRST_ANSWERS, most)
+    while len(hopeful := leaders.admit(relation_of(batch.queries[:, 1]), bounds).nonzero()[:, 0]):
+        batch, lasts = batch.only(hopeful), []
         for part in torch.arange(len(hopeful)).split(max(1, _ANSWERS // count)):
-            ids, scores = posed.only(part).best(engine, count, candidates)
-            answers = posed.queries[part, None].repeat(1, count, 1)
+            ids, scores = batch.only(part).best(engine, count, candidates)
+            answers = batch.queries[part, None].repeat(1, count, 1)
             answers[..., 2] = ids
             leaders.offer(undirected(answers[ids >= 0]), scores[ids >= 0])
             lasts.append(scores[:, -1])
@@ -163,9 +167,3 @@ class _Leaders:
         self.triples, self.scores = triples[order], scores[order]
         if len(order) == self._k:
             self.bar = float(log_odds[order[-1]])
-
-
-def symmetric_relations(triples: Tensor, relations: int) -> Tensor:
-    """Say for each relation whether most of its triples also hold backwards."""
-    both_ways = triples[is_among(triples.flip(1), triples), 1]
-    return 2 * both_ways.bincount(minlength=relations) > triples[:, 1].bincount(minlength=relations)

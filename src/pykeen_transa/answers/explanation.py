@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ..core.ldl import ldl_weights, weight_difference
+from ..features.embedding import directions
 from ..graph.labels import Labels
 from ..plugin.model import TransA
-from .scoring import directions
 
 
 def relation_rows(model: TransA, labels: Labels) -> pd.MultiIndex:

@@ -132,8 +132,8 @@ def _search(
     scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, among: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
-    for posed in scorer.pose(queries):
-        ids[posed.numbers], scores[posed.numbers] = posed.best(engine, k, among)
+    for batch in scorer.pose(queries, with_known=not len(engine.known)):
+        ids[batch.numbers], scores[batch.numbers] = batch.best(engine, k, among)
     return ids, scores
 
 
@@ -152,8 +152,8 @@ def _merged(*answers: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
 def _best_relations(
     scorer: Scorer, engine: QueryEngine, domains: Domains, queries: Tensor, k: int, candidates: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    posed = engine.ask(queries, "relation", candidates)
-    relations = posed.candidate_ids.cpu()
+    asked = engine.ask(queries, "relation", candidates)
+    relations = asked.candidate_ids.cpu()
 
     def score(numbers: Tensor) -> Tensor:
         triples = queries[numbers.cpu()].repeat_interleave(len(relations), dim=0)
@@ -161,5 +161,5 @@ def _best_relations(
         scores = scorer.scores(triples).masked_fill(~domains.fits(triples).all(dim=1), -torch.inf)
         return scores.view(len(numbers), len(relations)).to(numbers.device)
 
-    ids, scores = posed.best_by(score, k)
+    ids, scores = asked.best_by(score, k)
     return ids.cpu(), scores.float().cpu()

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 
 from ..graph.labels import COLUMNS, Labels, is_seen, is_unknown
+from ..reranker.calibration import MISSING_SHARE
 from .classification import Classifier
 from .scorer import Scorer
-
-#: Without evidence, the missing facts are taken to be this share of the known ones.
-_MISSING = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Presenter:
 
     def log_odds(self, relations: Tensor, scores: Tensor) -> Tensor:
         """Return the log-odds that triples with these scores are missing facts. They rise with the score."""
-        if self.scorer.weighing is not None:
+        if self.scorer.reranker is not None:
             return scores.double()
         return self.classifier.log_odds(relations, scores) + self._log_shares[relations]
 
@@ -44,7 +42,7 @@ class Presenter:
         """The share of missing facts among each relation's pairs of the right types, which thresholds take as half."""
         graph = self.scorer.graph
         pairs = np.diff(graph.row_starts).reshape(-1, 2).prod(axis=1, dtype=float)
-        return torch.from_numpy(np.log(_MISSING * (graph.row_sizes()[::2] + 1) / (pairs + 1)))
+        return torch.from_numpy(np.log(MISSING_SHARE * (graph.row_sizes()[::2] + 1) / (pairs + 1)))
 
 
 def distance_column(scorer: Scorer, triples: Tensor) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Why a triple may be true, in sentences that someone who knows the graph can check."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 import torch
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..features.neighbours import SharedNeighbours
+from ..features.paths import Paths
+from ..features.rules import Rules
 from ..graph.labels import Labels
-from .evidence.patterns import Count, Path, answers_of, count_pairs, strongest_paths, strongest_trait
-from .evidence.rules import Rules
+from ..plugin.model import TransA
 from .neighbours import nearest
+from .patterns import Count, Path, answers_of, count_alike, count_pairs, strongest_paths, strongest_trait
 from .scorer import Scorer
 
 #: The most patterns of paths that are shown, and the most entities that a sentence names.
@@ -36,8 +39,18 @@ class Reasons:
     """Finds and words the reasons among the triples that a scorer draws on."""
 
     scorer: Scorer
-    rules: Rules
     labels: Labels
+    rules: Rules
+    most_peers: int
+
+    @classmethod
+    def of(cls, scorer: Scorer, labels: Labels) -> Self:
+        """Go by the scorer's own counts, or else count now."""
+        if scorer.reranker is None:
+            paths, peers = Paths.count(scorer.graph, None), SharedNeighbours.count(scorer.graph, None)
+        else:
+            paths, peers = scorer.reranker.extractor.family(Paths), scorer.reranker.extractor.family(SharedNeighbours)
+        return cls(scorer, labels, paths.rules, peers.most_peers)
 
     def table(self, head: int, relation: int, tail: int) -> pd.DataFrame:
         """Return a row for each reason, or one that says that there is none."""
@@ -86,13 +99,14 @@ class Reasons:
     def _path_row(self, path: Path, count: Count, relation: int) -> dict[str, object]:
         edges = list(zip(path.entities, path.rows, path.entities[1:], strict=False))
         steps = " ".join(self._step(row, target) for _, row, target in edges)
-        more = f" (and {path.alike - 1:,} more like it)" if path.alike > 1 else ""
+        others = count_alike(self.scorer.graph, path) - 1
+        more = f" (and {others:,} more like it)" if others else ""
         cases = f"{'a sample of' if count.sampled else 'the'} {count.cases:,} pairs"
         sentence = f"Of {cases} linked this way, {count.holds:,} have {self._relation(relation)}."
         return self._row("path", f"{self._entity(path.entities[0])} {steps}{more}. {sentence}", edges, count)
 
     def _peers(self, anchor: int, row: int, answer: int) -> dict[str, object] | None:
-        if (trait := strongest_trait(self.scorer.graph, self.rules, anchor, row, answer)) is None:
+        if (trait := strongest_trait(self.scorer.graph, self.most_peers, anchor, row, answer)) is None:
             return None
         examples, count = trait.peers[:_EXAMPLES], trait.share
         sentence = (
@@ -105,7 +119,7 @@ class Reasons:
 
     def _similar(self, anchor: int, row: int, answer: int) -> dict[str, object] | None:
         holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()
-        if not (holders != anchor).any():
+        if not (holders != anchor).any() or not isinstance(self.scorer.model, TransA):
             return None
         closest = nearest(self.scorer.model, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
         sentence = (

@@ -3,127 +3,73 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
+from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import row_of
-from ..core.irreflexive import irreflexive_relations
+from ..core.irreflexive import irreflexive_relations, is_forbidden
+from ..features.embedding import distances
 from ..graph.index import GraphIndex
-from ..graph.labels import is_seen
-from ..plugin.model import TransA
-from ..search.engine import Queries, QueryEngine
-from ..search.offsets import Bonus, Terms
-from .evidence.evidence import Evidence, Weighing
-from .scoring import ask_by_rows, distances, is_forbidden
+from ..graph.labels import is_among, is_seen
+from ..reranker.reranker import Reranker, ScoredBatch
+from ..search.engine import QueryEngine
+from .query_batch import QueryBatch
 
 #: Without evidence, this many queries are posed at a time.
 _BATCH = 4096
 
 
-class Posed(NamedTuple):
-    """Some of the queries, with all that the engine needs to search them."""
-
-    #: Their numbers among all, and the (n, 3) queries (anchor, row, answer).
-    numbers: Tensor
-    queries: Tensor
-    terms: Terms | None
-    #: What each query's scores lack when they come from the engine.
-    constants: Tensor
-    #: The whole score of each candidate with a bonus, in the order of the bonus's ids.
-    touched_scores: Tensor | None = None
-
-    def only(self, chosen: Tensor) -> "Posed":
-        """Keep the queries at these positions, and no bonus but theirs, as the engine would check it all."""
-        terms, touched_scores = self.terms, self.touched_scores
-        if terms is not None and terms.bonus is not None and touched_scores is not None:
-            bonus = terms.bonus[chosen]
-            entries, stops = bonus.entries()[1], bonus.lengths.cumsum(0)
-            bonus = Bonus(stops - bonus.lengths, stops, bonus.ids[entries], bonus.values[entries])
-            terms, touched_scores = replace(terms[chosen], bonus=bonus), touched_scores[entries]
-        return Posed(self.numbers[chosen], self.queries[chosen], terms, self.constants[chosen], touched_scores)
-
-    def within_reach(self, bar: float) -> tuple[Tensor, Tensor] | None:
-        """Say which queries, and which entities as their answers, could score above the bar. Only terms can tell."""
-        if self.terms is None or (bonus := self.terms.bonus) is None or self.touched_scores is None:
-            return None
-        # Without a bonus a score is at most the constant plus the prior, as no distance is below zero.
-        rows, places = self.terms.prior_rows.unique(return_inverse=True)
-        prior = self.terms.prior[rows]
-        highest = prior.new_full((len(rows),), -torch.inf).scatter_reduce(0, places, self.constants, "amax")
-        queries = self.constants + prior.amax(dim=1)[places] > bar
-        entities = (prior + highest[:, None] > bar).any(dim=0)
-
-        owners, entries = bonus.entries()
-        passes = self.touched_scores[entries] > bar
-        queries[owners[passes]] = True
-        entities[bonus.ids[entries[passes]]] = True
-        return queries, entities
-
-    def ask(self, engine: QueryEngine, candidates: Tensor | None = None) -> Iterator[tuple[Tensor, Queries]]:
-        """Yield the positions and the engine's queries of each target."""
-        return ask_by_rows(engine, self.queries, self.terms, candidates)
-
-    def best(self, engine: QueryEngine, k: int, candidates: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return the ids and whole scores of each query's k best answers, padded with -1 and -inf."""
-        ids = torch.full((len(self.queries), k), -1)
-        scores = self.constants.new_full(ids.shape, -torch.inf)
-        for positions, queries in self.ask(engine, candidates):
-            found = queries.best(k)
-            ids[positions, : found.ids.shape[1]] = found.ids.cpu()
-            scores[positions, : found.ids.shape[1]] = found.scores.to(scores)
-        return ids, scores + self.constants[:, None]
-
-
 @dataclass(frozen=True)
 class Scorer:
-    """Scores triples by a model and, given a weighing, by the evidence among some triples. Ids are on the CPU.
+    """Scores triples by a model and, given a reranker, by the evidence among some triples. Ids are on the CPU.
 
-    With a weighing a score is the log-odds of being a missing fact. Without one it is minus the distance.
+    With a reranker a score is the log-odds of being a missing fact. Without one it is minus the distance.
     """
 
-    model: TransA
-    #: The (n, 3) triples that it draws on.
+    model: Model
+    #: The (n, 3) triples that it draws on, and their index.
     triples: Tensor
+    graph: GraphIndex
     #: Which relations' self-loops are no answers.
     irreflexive: Tensor
-    weighing: Weighing | None = None
+    reranker: Reranker | None = None
     #: Whether a model with inverse triples searches by the mean of both directions. PyKEEN's protocol uses one.
     both_directions: bool = True
     #: Which relations hold both ways, if any do. Such a triple has the score of its better direction.
     symmetric: Tensor | None = None
+    #: How many of its triples, at the end, are held out. They are scored from the others alone, as in the metrics.
+    held_out: int = 0
 
     @classmethod
-    def of(cls, source: "TransA | Self", triples: Tensor | None = None) -> Self:
+    def of(cls, source: "Model | Scorer", triples: Tensor | None = None) -> "Scorer":
         """Return a scorer as it is, and for a model one that scores and ranks as PyKEEN does."""
-        if not isinstance(source, TransA):
+        if isinstance(source, Scorer):
             return source
-        relations, rows = torch.arange(source.num_real_relations), source.irreflexive_rows
+        relations, rows = torch.arange(source.num_real_relations), getattr(source, "irreflexive_rows", None)
         own_rows = row_of(relations) if source.use_inverse_triples else relations
         irreflexive = torch.zeros(len(relations), dtype=torch.bool) if rows is None else rows.cpu()[own_rows]
         triples = torch.empty(0, 3, dtype=torch.long) if triples is None else triples
-        return cls(source, triples, irreflexive, both_directions=False)
+        return cls(source, triples, _indexed(source, triples), irreflexive, both_directions=False)
 
     @classmethod
     def after_training(
-        cls, model: TransA, training: Tensor, weighing: Weighing | None = None, symmetric: Tensor | None = None
+        cls, model: Model, training: Tensor, reranker: Reranker | None = None, symmetric: Tensor | None = None
     ) -> Self:
         """Return the scorer that draws on a model's training triples. They decide which relations are irreflexive."""
-        return cls(
-            model, training, irreflexive_relations(training, model.num_real_relations), weighing, symmetric=symmetric
-        )
+        irreflexive = irreflexive_relations(training, model.num_real_relations)
+        return cls(model, training, _indexed(model, training), irreflexive, reranker, symmetric=symmetric)
 
-    @cached_property
-    def graph(self) -> GraphIndex:
-        """The triples that it draws on, indexed."""
-        return GraphIndex.of(self.triples, self.model.num_entities, self.model.num_real_relations)
-
-    def weighing_by(self, weighing: Weighing) -> Self:
-        """Return a scorer with this weighing, which shares the index."""
-        scorer = replace(self, weighing=weighing)
-        vars(scorer)["graph"] = self.graph
-        return scorer
+    def without(self, triples: Tensor) -> Self:
+        """Return a scorer that does not draw on any of these triples."""
+        if not is_among(triples, self.triples).any():
+            return self
+        others = self.triples[~is_among(self.triples, triples)]
+        graph, relations = _indexed(self.model, others), torch.arange(self.model.num_real_relations)
+        reranker = self.reranker and self.reranker.carried_to(self.model, graph, relations)
+        return replace(self, triples=others, graph=graph, reranker=reranker)
 
     def engine(self, known: Tensor | None) -> QueryEngine:
         """Return an engine that leaves out these triples and the forbidden self-loops."""
@@ -133,21 +79,60 @@ class Scorer:
         """Score (n, 3) triples. One with an unknown label gets NaN, and a forbidden self-loop -inf."""
         triples = triples.cpu()
         seen = triples[is_seen(triples)]
-        if self.weighing is None:
+        if self.reranker is None:
             found = -self.distances(seen)
         else:
-            found = self._better_way(Evidence(self.model, self.graph, self.weighing).scores, seen)
+            found = self.reranker.log_odds(seen[:, 1], self._better_way(self._raw_scores, seen))
         scores = found.new_full((len(triples),), torch.nan)
         scores[is_seen(triples)] = found.masked_fill(is_forbidden(seen, self.irreflexive), -torch.inf)
         return scores
 
     def distances(self, triples: Tensor) -> Tensor:
-        """Return TransA's distances of (n, 3) triples with known labels."""
+        """Return the model's distances of (n, 3) triples with known labels."""
         return -self._better_way(lambda each: -distances(self.model, each), triples)
 
     def is_symmetric(self, relations: Tensor) -> Tensor:
         """Say which of these relations hold both ways."""
         return torch.zeros_like(relations, dtype=torch.bool) if self.symmetric is None else self.symmetric[relations]
+
+    def pose(self, queries: Tensor, with_known: bool = False) -> Iterator[QueryBatch]:
+        """Yield each of the (n, 3) queries (anchor, row, answer) once. Only ranks need the answer.
+
+        :param with_known: Whether its own triples may be among the answers.
+        """
+        if self.reranker is None:
+            for numbers in queries[:, 1].argsort(stable=True).split(_BATCH):
+                yield QueryBatch(numbers, queries[numbers], torch.zeros(len(numbers), dtype=torch.float32))
+            return
+        for scored in self.reranker.batches(self.model, self.graph, queries[:, 0], queries[:, 1]):
+            numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
+            listed_scores = self._listed_scores(scored) if with_known else scored.listed_scores[0]
+            offsets, constants = scored.offsets(listed_scores)
+            yield QueryBatch(
+                numbers, queries[numbers], constants[places], self.reranker, offsets[places], listed_scores
+            )
+
+    def _listed_scores(self, scored: ScoredBatch) -> Tensor:
+        scores, queries = scored.listed_scores[0].clone(), scored.batch.queries
+        triples = scored.batch.triples(queries.owners, queries.ids)
+        is_held_out = self._is_held_out(triples)
+        scores[is_held_out] = self._raw_scores(triples[is_held_out])
+        return scores
+
+    def _raw_scores(self, triples: Tensor) -> Tensor:
+        assert self.reranker is not None
+        scores, is_held_out = torch.empty(len(triples), dtype=torch.float32), self._is_held_out(triples)
+        scores[~is_held_out] = self.reranker.raw_scores(self.model, self.graph, triples[~is_held_out])
+        if is_held_out.any():
+            scores[is_held_out] = self.reranker.raw_scores(self.model, self._training_graph, triples[is_held_out])
+        return scores
+
+    def _is_held_out(self, triples: Tensor) -> Tensor:
+        return is_among(triples, self.triples[len(self.triples) - self.held_out :])
+
+    @cached_property
+    def _training_graph(self) -> GraphIndex:
+        return _indexed(self.model, self.triples[: -self.held_out])
 
     def _better_way(self, score: Callable[[Tensor], Tensor], triples: Tensor) -> Tensor:
         scores, mutual = score(triples), self.is_symmetric(triples[:, 1])
@@ -155,13 +140,6 @@ class Scorer:
             scores[mutual] = torch.maximum(scores[mutual], score(triples[mutual].flip(1)))
         return scores
 
-    def pose(self, queries: Tensor) -> Iterator[Posed]:
-        """Yield each of the (n, 3) queries (anchor, row, answer) once. Only ranks need the answer."""
-        if self.weighing is None:
-            for numbers in queries[:, 1].argsort(stable=True).split(_BATCH):
-                yield Posed(numbers, queries[numbers], None, torch.zeros(len(numbers), dtype=torch.float32))
-            return
-        for weighed in Evidence(self.model, self.graph, self.weighing).batches(queries[:, 0], queries[:, 1]):
-            numbers, places = weighed.batch.numbers, weighed.batch.places
-            terms, constants = weighed.terms()
-            yield Posed(numbers, queries[numbers], terms[places], constants[places], weighed.touched_scores[0])
+
+def _indexed(model: Model, triples: Tensor) -> GraphIndex:
+    return GraphIndex.of(triples, model.num_entities, model.num_real_relations)

@@ -7,7 +7,7 @@ from typing import Self
 from torch import Tensor
 
 from ..graph.labels import is_among
-from ..graph.splits import Splits
+from ..graph.splits import Splits, true_ids
 from ..io.layout import Layout, Triples, check_layout
 from ..io.reader import read
 
@@ -30,8 +30,7 @@ class Tested:
         if given is None:
             return cls._held_out(splits)
         reading = read(given, known=splits.labels, **layout)
-        labels = splits.labels
-        true, false = labels.both_ways(labels.encode(reading.true_rows)), labels.encode(reading.false_rows)
+        true, false = true_ids(reading, splits.labels), splits.labels.encode(reading.false_rows)
         if include_trained:
             return cls(true, false)
         is_trained = is_among(true, splits.training)

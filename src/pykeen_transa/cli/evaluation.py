@@ -37,8 +37,8 @@ def evaluate(
         metrics.show_verdicts(table, trained.labels.names_of("relation"), everything, form)
         return
     breakdown = trained.rank(triples, include_trained=include_trained, **layout)
-    if breakdown.unseen:
-        notify(f"{breakdown.unseen} triples have a label that the model lacks, and are not ranked.")
+    for caveat in metrics.caveats(breakdown.summary(), "triples"):
+        notify(caveat)
     metrics.show_ranks(breakdown, trained.labels.names_of("relation"), everything, form)
 
 

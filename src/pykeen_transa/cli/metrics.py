@@ -1,6 +1,6 @@
 """Prints metrics: for people a screenful, each figure beside popularity's, and for programs all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import output
@@ -26,11 +26,20 @@ def show_report(report: Mapping[str, Any], names: "Names", form: str) -> None:
         )
         output.say(_LEGEND)
         for row in rows:
-            if row["unseen"]:
-                output.say(f"{row['unseen']:,} {row['split']} triples have a label that training lacks, and no rank.")
+            for caveat in caveats(row, f"{row['split']} triples"):
+                output.say(caveat)
         _say_behind(report["behind_popularity"], names, _NAMED)
     elif rows or form in ("json", "xlsx"):
         output.show(rows, form)
+
+
+def caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
+    """Say which of the triples were missed by default, and which were given away."""
+    if summary["unseen"]:
+        yield f"{summary['unseen']:,} {triples} have a label that training lacks, and count as misses."
+    if summary.get("twins"):
+        others = f" The others' MRR is {summary['mrr_without_twins']:.3f}." if "mrr_without_twins" in summary else ""
+        yield f"Training states {summary['twins']:,} {triples} backwards or in another relation.{others}"
 
 
 def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: str) -> None:

@@ -39,7 +39,8 @@ class Columns(NamedTuple):
 
 def current_versions() -> dict[str, int]:
     """Return each family's version."""
-    return {family.name: family.version for family in (*PAIR_FAMILIES, Priors, ModelScore)}
+    versions = {family.name: family.version for family in PAIR_FAMILIES}
+    return versions | {Priors.name: Priors.version, ModelScore.name: ModelScore.version}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Extractor:
     @classmethod
     def count(cls, model: Model, graph: GraphIndex, like: "Extractor | None" = None) -> Self:
         """Count over a graph. Weights that were fitted on another graph need features `like` that one's."""
-        families = tuple(kind.count(graph, like and like.family(kind)) for kind in PAIR_FAMILIES)
+        families = tuple(kind.count(graph, None if like is None else like.family(kind)) for kind in PAIR_FAMILIES)
         holders, forward = torch.from_numpy(np.diff(graph.row_starts)), row_of(torch.arange(graph.row_count // 2))
         leading = forward.where(holders[forward] >= holders[opposite(forward)], opposite(forward))
         return cls(families, ModelScore.measure(model, graph), leading)

@@ -33,7 +33,7 @@ class Priors:
     def __init__(self, graph: GraphIndex, rows: Tensor) -> None:
         self._graph, rows = graph, rows.unique()
         self._places = np.zeros(graph.row_count, np.int64)
-        self._places[rows] = np.arange(len(rows))
+        self._places[rows.numpy()] = np.arange(len(rows))
         holders = np.diff(graph.row_starts).astype(np.float32)
         base_rates = holders[rows.numpy(), None] / graph.entity_count
         shares = (_count_together(graph, rows.numpy()) + base_rates) / (holders + 1)

@@ -50,7 +50,9 @@ def raise_to(values: ndarray, marks: ndarray, entity: int | np.uint32, column: i
 
 
 @inline
-def note(values: ndarray, marks: ndarray, entity: int | np.uint32, column: int, confidence: float, weight: float) -> None:
+def note(
+    values: ndarray, marks: ndarray, entity: int | np.uint32, column: int, confidence: float, weight: float
+) -> None:
     """Add a confidence to a pair of columns: the highest, and the weighted sum."""
     raise_to(values, marks, entity, column, confidence)
     values[entity, column + 1] += confidence * weight

@@ -70,7 +70,11 @@ def walk(graph: GraphIndex, limits: PathLimits, source: int, edge: int, paths: n
     while parent < count and paths[parent, LENGTH] < limits.steps:
         middle, before = paths[parent, END], paths[paths[parent, PARENT], END]
         start, stop = graph.edge_starts[middle], graph.edge_starts[middle + 1]
-        pattern, length, product = paths[parent, PATTERN], paths[parent, LENGTH], paths[parent, PRODUCT] * (stop - start)
+        pattern, length, product = (
+            paths[parent, PATTERN],
+            paths[parent, LENGTH],
+            paths[parent, PRODUCT] * (stop - start),
+        )
         if product <= limits.degree_product:
             for step in range(start, stop):
                 end = graph.targets[step]

@@ -7,18 +7,25 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .overlap import first_statements
 from ..io.reader import Reading
+from .hold_out import hold_out
 from .labels import Labels, distinct_ids, is_among, only_seen
+from .overlap import first_statements
 from .reading import Symmetric, symmetric_in
 from .splits import Splits
 
 logger = logging.getLogger(__name__)
 
+#: Once a graph has grown by this share, what was fitted on its held-out triples no longer suits it.
+MUCH_GROWTH = 0.1
 
-def grow(splits: Splits, reading: Reading, symmetric: Symmetric = False) -> tuple[Splits, Tensor]:
+
+def grow(
+    splits: Splits, reading: Reading, symmetric: Symmetric = False, seed: int | None = None
+) -> tuple[Splits, Tensor]:
     """Return the larger graph, and the triples that training has gained. Old ids stay, and so do held-out triples.
 
+    :param seed: If given, and the new triples are many, some are held out as `fit` would with this seed.
     :raises ValueError: If no triple is new.
     """
     if len(reading.false_rows):
@@ -39,7 +46,7 @@ def grow(splits: Splits, reading: Reading, symmetric: Symmetric = False) -> tupl
         *(len(new), len(given), len(labels.entities) - len(old.entities), len(labels.relations) - len(old.relations)),
     )
 
-    validating, testing = _restating_held_out(splits, new, labels)
+    validating, testing = _parts_of(new, splits, labels, seed)
     gained = new[~validating & ~testing]
     grown = dataclasses.replace(
         splits,
@@ -63,13 +70,18 @@ def _extended(old: Labels, found: Labels) -> Labels:
     return dataclasses.replace(old, entities=extended("head"), relations=extended("relation"))
 
 
-def _restating_held_out(splits: Splits, new: Tensor, labels: Labels) -> tuple[Tensor, Tensor]:
-    """Say which new triples would give away a validation triple, and which a test triple, if we drew those."""
-    if not splits.testing_drawn:
-        none = torch.zeros(len(new), dtype=torch.bool)
-        return none, none
-    parts = [splits.training, only_seen(splits.validation), splits.testing, new]
+def _parts_of(new: Tensor, splits: Splits, labels: Labels, seed: int | None) -> tuple[Tensor, Tensor]:
+    """Say which new triples join the validation triples, and which the test triples."""
+    parts = [splits.training, only_seen(splits.validation), only_seen(splits.testing), new]
     statements = first_statements(torch.cat(parts), len(labels.relations))
-    _, validation, testing, added = statements.split([len(part) for part in parts])
-    restates_test = is_among(added, testing)
-    return is_among(added, validation) & ~restates_test, restates_test
+    training, validation, testing, added = statements.split([len(part) for part in parts])
+    # The twin of a held-out triple would give it away.
+    is_validation, is_test = is_among(added, validation), is_among(added, testing)
+    if seed is not None and len(new) >= MUCH_GROWTH * len(splits.training):
+        is_open = ~(is_validation | is_test | is_among(added, training))
+        drawn = hold_out(
+            torch.cat([splits.training, new[~is_validation & ~is_test]]), labels, seed, splits.testing_drawn
+        )
+        is_validation |= is_open & is_among(new, drawn.validation)
+        is_test |= is_open & is_among(new, drawn.testing)
+    return is_validation & ~is_test, is_test

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import Self, Unpack
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from ..io.layout import Layout, Triples
 from ..io.objects import dataset_parts
-from ..io.reader import read
+from ..io.reader import Reading, read
 from . import hold_out as drawing
-from .labels import Labels, distinct_triples, is_among, only_seen
+from .labels import Labels, distinct_triples, is_among, is_seen, only_seen
 from .reading import Symmetric, number
 
 logger = logging.getLogger(__name__)
@@ -64,13 +65,20 @@ class Splits:
         if negatives is not None:
             false = torch.cat([false, read_negatives(negatives, labels, **layout)])
 
-        validation_ids, false_validation = _read_part("validation", validation, labels, training, layout)
-        earlier = torch.cat([training, validation_ids])
-        testing_ids, false_testing = _read_part("test", testing, labels, earlier, layout)
-        splits = cls(labels, training, validation_ids, testing_ids, false_validation, false_testing)
+        splits = cls.of_parts(labels, training, validation, testing, layout)
         if hold_out and validation is None:
             splits = splits.with_drawn_parts(seed, with_testing=testing is None)
         return splits.with_negatives(false, seed)
+
+    @classmethod
+    def of_parts(
+        cls, labels: Labels, training: Tensor, validation: Triples | None, testing: Triples | None, layout: Layout
+    ) -> Self:
+        """Read the held-out parts that a user gives. Each loses the triples that an earlier part has."""
+        validation_ids, false_validation = _read_part("validation", validation, labels, training, layout)
+        earlier = torch.cat([training, validation_ids])
+        testing_ids, false_testing = _read_part("test", testing, labels, earlier, layout)
+        return cls(labels, training, validation_ids, testing_ids, false_validation, false_testing)
 
     @property
     def known(self) -> Tensor:
@@ -87,6 +95,13 @@ class Splits:
         parts = drawing.hold_out(self.training, self.labels, seed, with_testing)
         splits = dataclasses.replace(self, training=parts.training, validation=parts.validation)
         return dataclasses.replace(splits, testing=parts.testing, testing_drawn=True) if with_testing else splits
+
+    def for_rehearsal(self, seed: int) -> Self | None:
+        """Return splits with drawn validation triples in place of none, if the graph can spare any."""
+        drawn = self.with_drawn_parts(seed, with_testing=False)
+        # The false triples were measured out for all training triples, and now stand beside far fewer.
+        false = at_most_as_many(drawn.false_validation, drawn.validation)
+        return dataclasses.replace(drawn, false_validation=false) if len(drawn.validation) else None
 
     def with_negatives(self, false: Tensor, seed: int) -> Self:
         """Share out false triples: half to the thresholds and half to testing, unless that has no use for them."""
@@ -126,6 +141,16 @@ def read_negatives(negatives: Triples, labels: Labels, **layout: Unpack[Layout])
     return labels.encode(reading.rows if reading.truth is None else reading.false_rows)
 
 
+def true_ids(reading: Reading, labels: Labels) -> Tensor:
+    """Return the ids of the true rows that are to be measured. A row that repeats would count twice, and is dropped."""
+    ids = labels.encode(reading.true_rows)
+    # Two spellings may stand for one id, and all unknown labels have the same.
+    repeats = np.where(is_seen(ids), pd.DataFrame(ids.numpy()).duplicated(), reading.true_rows.duplicated())
+    if repeats.any():
+        logger.warning("Dropped %d duplicate triples of %d.", repeats.sum(), len(ids))
+    return labels.both_ways(ids[torch.from_numpy(~repeats)])
+
+
 def _read_part(
     name: str, given: Triples | None, labels: Labels, earlier: Tensor, layout: Layout
 ) -> tuple[Tensor, Tensor]:
@@ -133,7 +158,7 @@ def _read_part(
     if given is None:
         return no_triples(), no_triples()
     reading = read(given, known=labels, **layout)
-    true = labels.both_ways(labels.encode(reading.true_rows))
+    true = true_ids(reading, labels)
     leaked = is_among(true, earlier)
     if leaked.any():
         logger.warning("Left out %d %s triples that training has seen already.", leaked.sum(), name)

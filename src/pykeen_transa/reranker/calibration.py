@@ -65,7 +65,8 @@ def calibrate(
 
     # Validation triples are few, so first let each relation's share of the graph say how many facts it lacks.
     expected = amounts.missing * reranker.sizes.clamp_min(1) / amounts.training
-    masses = sum(x.relations.bincount(x.counts * x.scores.exp(), len(expected)) for x in (true, others))
+    both = _Scored(*map(torch.cat, zip(true, others, strict=True)))
+    masses = both.relations.bincount(both.counts * both.scores.exp(), len(expected))
     guesses = (expected / masses).log().where(masses > 0, 0)
     true, others = (x._replace(scores=x.scores + guesses[x.relations]) for x in (true, others))
     slope, intercepts = _regress(true, others, amounts, len(expected))
@@ -116,7 +117,9 @@ def _regress(true: _Scored, others: _Scored, amounts: Amounts, relations: int) -
     log_slope, shared, own = (torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (1, 1, relations))
     # The line cannot fit everywhere, and people read the top of a list. Weighing by the score alone adds no bias.
     top, unit_count = true.scores.quantile(_TOP), true.counts.mean()
-    true_weights, other_weights = (x.counts / unit_count * torch.where(x.scores >= top, 1, _BELOW_TOP) for x in (true, others))
+    true_weights, other_weights = (
+        x.counts / unit_count * torch.where(x.scores >= top, 1, _BELOW_TOP) for x in (true, others)
+    )
     # This evens out the curvatures, which differ as the relations' numbers of triples do.
     units = (true.relations.bincount(true_weights, relations) + 2 * _PENALTY).rsqrt()
     unit, centre = 1 / math.sqrt(1 + true_weights.sum()), true.scores.mean()

@@ -38,7 +38,7 @@ def fit_reranker(model: Model, graph: GraphIndex, splits: Splits, irreflexive: T
     extractor, sizes = Extractor.count(model, graph), (graph.entity_count, graph.row_count // 2)
     if blind:
         extractor = replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
-    reranker = Reranker(extractor, Weights.start(extractor), sizes_of(graph), len(splits.training))
+    reranker = Reranker(extractor, Weights.start(extractor), sizes_of(graph), len(splits.known))
 
     validation = distinct_triples(only_seen(splits.validation))
     examples = Examples.choose(splits.training, validation, *sizes)

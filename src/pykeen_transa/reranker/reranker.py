@@ -29,7 +29,7 @@ class Reranker:
     weights: Weights
     #: Each relation's number of training triples.
     sizes: Tensor
-    #: The number of training triples when the weights were fitted.
+    #: The number of known triples when the weights were fitted.
     fitted_on: int
 
     def log_odds(self, relations: Tensor, raw_scores: Tensor) -> Tensor:

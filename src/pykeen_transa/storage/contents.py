@@ -1,8 +1,8 @@
 """What a model folder holds, and how it becomes a description in JSON and named tensors."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,24 +14,18 @@ from pykeen.utils import NoRandomSeedNecessary
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ..graph.labels import Labels
-from ..graph.names import Names
-from ..graph.splits import Splits, no_triples
+from ..answers.classification import Classifier
+from ..features.extractor import current_versions
+from ..graph.labels import UNKNOWN, Labels
+from ..graph.splits import Splits
 from ..plugin.model import TransA
+from ..reranker.reranker import Reranker
 from . import folder
+from .migrations import upgrade
 
 _WEIGHTS = ("entity_vectors", "relation_vectors", "metric_weights")
 _ANNOTATIONS = ("names", "descriptions", "types", "relation_names", "end_types", "prefixes")
 _TRIPLES = ("training", "validation", "testing", "false_validation", "false_testing")
-
-
-@dataclass(frozen=True)
-class Part:
-    """Something that is stored beside the model, such as its classifier."""
-
-    #: Anything that JSON can hold.
-    description: dict[str, Any] = field(default_factory=dict)
-    tensors: dict[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,8 +35,10 @@ class Contents:
     model: TransA
     splits: Splits
     report: dict[str, Any]
-    #: By their names. A part's tensors are stored as `<part>.<tensor>`.
-    parts: Mapping[str, Part]
+    classifier: Classifier
+    reranker: Reranker | None
+    #: Whether its reranker was for other features than today's, and so was not read.
+    needs_refitting: bool = False
 
     def write(self, directory: Path, overwrite: bool) -> None:
         """Write the folder, in the current format."""
@@ -52,7 +48,8 @@ class Contents:
             "inverse_triples": model.use_inverse_triples,
             "testing_drawn": splits.testing_drawn,
             "report": self.report,
-            "parts": {name: part.description for name, part in self.parts.items()},
+            "slope": self.classifier.slope,
+            "feature_versions": None if self.reranker is None else current_versions(),
             "relations": splits.labels.relations.tolist(),
             "entities": splits.labels.entities.tolist(),
             "symmetric": sorted(splits.labels.symmetric),
@@ -62,32 +59,31 @@ class Contents:
         tensors |= {name: getattr(splits, name) for name in _TRIPLES}
         if model.irreflexive_rows is not None:
             tensors["irreflexive_rows"] = model.irreflexive_rows
-        for name, part in self.parts.items():
-            tensors |= {f"{name}.{key}": tensor for key, tensor in part.tensors.items()}
+        tensors["classifier.thresholds"] = self.classifier.thresholds
+        if self.classifier.sharpness is not None:
+            tensors["classifier.sharpness"] = self.classifier.sharpness
+        if self.reranker is not None:
+            tensors |= {f"reranker.{key}": tensor for key, tensor in self.reranker.tensors().items()}
         folder.write(directory, description, tensors, overwrite)
 
     @classmethod
     def read(cls, directory: Path, device: torch.device) -> Self:
         """Read a folder of any format. Only the model goes to the device."""
         description, tensors = folder.read(directory)
-        if description["format_version"] == 1:
-            _upgrade_version_1(description, tensors)
+        upgrade(description, tensors)
         labels = _read_labels(description)
+        _check_sizes(directory, labels, description, tensors)
         triples = {name: tensors[name] for name in _TRIPLES}
         splits = Splits(labels, **triples, testing_drawn=description["testing_drawn"])
-        parts = {name: Part(part) for name, part in description["parts"].items()}
-        for key, tensor in tensors.items():
-            name, _, own_key = key.partition(".")
-            if own_key:
-                parts[name].tensors[own_key] = tensor
-        model = _build_model(labels, description, tensors).to(device)
-        return cls(model.eval(), splits, description["report"], parts)
+        classifier = Classifier(slope=description["slope"], **_part("classifier", tensors))
+        versions = description["feature_versions"]
+        reranker = Reranker.from_tensors(_part("reranker", tensors)) if versions == current_versions() else None
+        model = _build_model(labels, description, tensors).to(device).eval()
+        return cls(model, splits, description["report"], classifier, reranker, versions is not None and not reranker)
 
 
 def _read_labels(description: dict[str, Any]) -> Labels:
     entities, relations = (pd.Index(description[kind], dtype=object) for kind in ("entities", "relations"))
-    if description["format_version"] < 3:  # Those had names at most, in one table for entities and relations.
-        return Labels(entities, relations).with_names(Names(description["parts"].pop("names", {})))
     said = description["annotations"]
     end_types = {relation: tuple(types) for relation, types in said["end_types"].items()}
     return Labels(entities, relations, frozenset(description["symmetric"]), **said | {"end_types": end_types})
@@ -140,13 +136,23 @@ class _NoRandomStart(TorchFunctionMode):
         return kwargs["tensor"] if func is torch.nn.init.normal_ else func(*args, **kwargs)
 
 
-def _upgrade_version_1(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Version 1 has full matrices, no false triples, and no part but its classifier."""
-    tensors["metric_weights"] = tensors.pop("metric_matrices")
-    tensors["classifier.thresholds"] = tensors.pop("thresholds")
-    tensors["false_validation"], tensors["false_testing"] = no_triples(), no_triples()
-    description["parts"] = {"classifier": {"slope": description.pop("slope")}}
-    description["testing_drawn"] = False  # It drew no more than are measured by default, so this changes nothing.
-    lengths = tensors["entity_vectors"].norm(dim=1)
-    normalized = torch.allclose(lengths, torch.ones_like(lengths), atol=1e-4)
-    description["options"]["entity_constrainer"] = "normalize" if normalized else None
+def _part(name: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.partition(".")[2]: tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}
+
+
+def _check_sizes(directory: Path, labels: Labels, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Refuse ids and tables that do not fit the labels. The kernels would read past the ends of their arrays."""
+    entities, relations = len(labels.entities), len(labels.relations)
+    rows, dim = relations * (1 + description["inverse_triples"]), tensors["entity_vectors"].shape[-1]
+    shapes = {"entity_vectors": (entities, dim), "relation_vectors": (rows, dim), "classifier.thresholds": (relations,)}
+    is_diagonal = description["options"].get("metric_form") == "diagonal"
+    shapes["metric_weights"] = (rows, dim) if is_diagonal else (rows, dim, dim)
+    if "reranker.leading_rows" in tensors:
+        shapes["reranker.leading_rows"] = (relations,)
+    wrong = [name for name, shape in shapes.items() if tensors[name].shape != shape]
+    for name in _TRIPLES:
+        ids, lowest = tensors[name], 0 if name == "training" else UNKNOWN
+        if ids.shape[1:] != (3,) or ((ids < lowest) | (ids >= torch.tensor([entities, relations, entities]))).any():
+            wrong.append(name)
+    if wrong:
+        raise folder.ModelFolderError(f"{directory} is damaged: `{wrong[0]}` does not fit its entities and relations.")

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse, special
 from torch import Tensor
 
-from ..answers.judgement import Judgement
+from ..answers.calibrated import CalibratedScorer
 from ..answers.negatives import draw_negatives, sample
 from ..answers.presenting import name_columns
 from ..answers.scorer import Scorer
@@ -29,11 +29,11 @@ _CALIBRATED = 10_000
 
 
 def audit(
-    judgement: Judgement, splits: Splits, run: Mapping[str, Any] | None, true_share: float, progress: bool
+    calibrated: CalibratedScorer, splits: Splits, run: Mapping[str, Any] | None, true_share: float, progress: bool
 ) -> pd.DataFrame:
     """Return all known triples with the probability that each is true, the least likely first.
 
-    :param judgement: That of the model which was trained on these splits.
+    :param calibrated: That of the model which was trained on these splits.
     :param run: Its `report["run"]`, whose options the three models take. Without one, they take `fit`'s.
     """
     if not 0 < true_share < 1:
@@ -41,7 +41,7 @@ def audit(
     known, labels = splits.known, splits.labels
     options = settings.override(settings.choose(splits) if run is None else options_of(run), None, None, None)
     judged, examples = [], []
-    for unseen, scorer in _slices(judgement, known, labels, options, progress):
+    for unseen, scorer in _slices(calibrated, known, labels, options, progress):
         unseen = unseen[~scorer.is_symmetric(unseen[:, 1]) | (unseen[:, 0] <= unseen[:, 2])]  # Each edge once.
         support = scorer.graph.degrees()[unseen[:, ::2].numpy()].min(axis=1)
         judged.append(_scored(scorer, unseen).assign(support=support))
@@ -61,7 +61,7 @@ def audit(
 
 
 def _slices(
-    judgement: Judgement, known: Tensor, labels: Labels, options: dict[str, Any], progress: bool
+    calibrated: CalibratedScorer, known: Tensor, labels: Labels, options: dict[str, Any], progress: bool
 ) -> Iterator[tuple[Tensor, Scorer]]:
     """Yield each slice, and a scorer whose model and counts have not seen it."""
     # A wrong fact that is stated twice would vouch for itself, so its statements share a slice.
@@ -70,12 +70,15 @@ def _slices(
     folds = slices // _SLICES
     if folds.bincount(minlength=_FOLDS).min() < FEWEST:
         raise ValueError(f"An audit needs {FEWEST} triples in each of its {_FOLDS} parts, and the graph has too few.")
-    device, same_relations = str(judgement.scorer.model.device), torch.arange(len(labels.relations))
+    device, same_relations = str(calibrated.scorer.model.device), torch.arange(len(labels.relations))
     for fold in range(_FOLDS):
         others = Splits(labels, known[folds != fold], no_triples(), no_triples())
         model = train_to_the_end(options, others, device, f"Training {fold + 1} of {_FOLDS}", progress).eval()
         for own in slices[folds == fold].unique():
-            yield known[slices == own], judgement.carried_to(model, known[slices != own], labels, same_relations).scorer
+            yield (
+                known[slices == own],
+                calibrated.carried_to(model, known[slices != own], labels, same_relations).scorer,
+            )
 
 
 def _scored(scorer: Scorer, triples: Tensor) -> pd.DataFrame:

@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
@@ -138,3 +139,18 @@ def override(options: Mapping[str, Any], dim: int | None, epochs: int | None, se
             model["metric_mirrors"] = model["metric_mirrors"] * dim // model.get("embedding_dim", 50)
         model["embedding_dim"] = dim
     return options
+
+
+def as_json(value: Any, name: str = "config") -> Any:
+    """Return options as a model folder and a checkpoint will hold them, or refuse those that they cannot hold."""
+    if isinstance(value, Mapping):
+        return {str(key): as_json(each, str(key)) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(each, name) for each in value]
+    value = value.item() if isinstance(value, np.generic) else fspath(value) if isinstance(value, PathLike) else value
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError(
+        f"{name} is {value!r}, but a model folder holds only names and finite numbers. Give PyKEEN's name for it, or "
+        "train with pipeline and call from_pipeline."
+    )

@@ -46,11 +46,12 @@ def update(
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
     options = options_of(report["run"])
-    splits, new = grow(splits, read(triples, known=splits.labels, update=True, **layout), symmetric)
+    reading = read(triples, known=splits.labels, update=True, **layout)
+    splits, new = grow(splits, reading, symmetric, options["random_seed"] if report["hold_out"] else None)
     if names is not None:
         said = read_names(names, splits.labels, encoding=layout.get("encoding"))
         splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
-    history = {key: report[key] for key in ("epochs", "best_epoch", "interrupted")}
+    history = {key: report[key] for key in ("epochs", "best_epoch", "interrupted", "hold_out")}
     # The options stay those of the first run, so that the next update starts from them too.
     history |= {"updates": report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}
     return train_on(model, options, splits, new, progress), splits, history

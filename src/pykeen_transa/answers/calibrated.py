@@ -1,37 +1,38 @@
-"""What turns a trained model into answers: the weighing of the evidence, and the thresholds."""
+"""What turns a trained model into answers: the reranker, and the thresholds."""
 
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
+from pykeen.models import Model
 from torch import Tensor
 
-from ..graph.labels import Labels, only_seen
+from ..core.irreflexive import is_forbidden
+from ..features.embedding import ModelScore
+from ..graph.labels import Labels, is_seen
 from ..graph.splits import Splits, no_triples
-from ..plugin.model import TransA
+from ..reranker.fitting import fit_reranker
+from ..reranker.weights import carry_over
 from .classification import Classifier
-from .evidence import learning
-from .evidence.features import Standard
-from .evidence.weights import carry_over
 from .negatives import threshold_triples
 from .scorer import Scorer
-from .scoring import is_forbidden
 
 
-class Judgement(NamedTuple):
+class CalibratedScorer(NamedTuple):
     """A scorer that draws on the training triples, and thresholds for its scores."""
 
     scorer: Scorer
     classifier: Classifier
 
     @classmethod
-    def fit(cls, model: TransA, splits: Splits, evidence: bool) -> Self:
-        """Fit both on the validation triples. Without any, the score is the distance alone."""
+    def fit(cls, model: Model, splits: Splits, evidence: bool, blind: bool = False) -> Self:
+        """Fit both on the validation triples. Without any, the score is the distance alone.
+
+        :param blind: Whether to leave the distance out of the score, as the model has trained on those triples.
+        """
         scorer = Scorer.after_training(model, splits.training, symmetric=splits.labels.is_symmetric())
-        validation = only_seen(splits.validation)
-        if evidence and len(validation):
-            weighing = learning.learn(model, scorer.graph, splits.training, validation, scorer.irreflexive)
-            scorer = scorer.weighing_by(weighing)
+        if evidence and is_seen(splits.validation).any():
+            scorer = replace(scorer, reranker=fit_reranker(model, scorer.graph, splits, scorer.irreflexive, blind))
         # Test triples would steer the drawing of false ones.
         true, false = threshold_triples(replace(splits, testing=no_triples()))
         if not is_forbidden(false, scorer.irreflexive).all():
@@ -39,18 +40,16 @@ class Judgement(NamedTuple):
         # Every triple that can be formed is in the graph.
         return cls(scorer, Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0))
 
-    def carried_to(self, model: TransA, training: Tensor, labels: Labels, sources: Tensor) -> Self:
+    def carried_to(self, model: Model, training: Tensor, labels: Labels, sources: Tensor) -> Self:
         """Keep what was fitted for another model, whose relation r was `sources[r]`, or is new where that is -1."""
         scorer = Scorer.after_training(model, training, symmetric=labels.is_symmetric())
         thresholds, slope, sharpness = self.classifier.thresholds, self.classifier.slope, self.classifier.sharpness
         sharpness = None if sharpness is None else carry_over(sharpness, sources)
-        if self.scorer.weighing is not None:
-            weighing = learning.carry(self.scorer.weighing, sources, model, scorer.graph)
-            return type(self)(
-                scorer.weighing_by(weighing), Classifier(carry_over(thresholds, sources), slope, sharpness)
-            )
+        if self.scorer.reranker is not None:
+            scorer = replace(scorer, reranker=self.scorer.reranker.carried_to(model, scorer.graph, sources))
+            return type(self)(scorer, Classifier(carry_over(thresholds, sources), slope, sharpness))
         # Each model has its own scale of distances.
-        old, new = (Standard.of(each.model, each.graph) for each in (self.scorer, scorer))
+        old, new = (ModelScore.measure(each.model, each.graph) for each in (self.scorer, scorer))
         ratio = float(new.spread / old.spread)
         thresholds = ratio * carry_over(thresholds + old.centres, sources) - new.centres
         return type(self)(scorer, Classifier(thresholds, slope / ratio, sharpness))
