@@ -17,8 +17,8 @@ from .weights import Weights
 
 #: Triples described at a time, so that their features stay in the cache.
 _CHUNK = 2**15
-#: A relation of n triples backs odds of up to n divided by this.
-_TRIPLES_FOR_EVEN_ODDS = 10
+#: A relation of n triples backs odds of up to (n / 20) ** 1.5. Below 20 triples, it is not expected to lack even one.
+_TRIPLES_FOR_EVEN_ODDS, _ODDS_POWER = 20, 1.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Reranker:
 
         They keep a relation's order, and are never above the raw scores.
         """
-        limits = (self.sizes[relations].clamp_min(1) / _TRIPLES_FOR_EVEN_ODDS).log().to(raw_scores)
+        limits = _ODDS_POWER * (self.sizes[relations].clamp_min(1) / _TRIPLES_FOR_EVEN_ODDS).log().to(raw_scores)
         return raw_scores.minimum(limits) + (raw_scores - limits).clamp_min(0).log1p() / 4
 
     def raw_scores(self, model: Model, graph: GraphIndex, triples: Tensor) -> Tensor:
