@@ -37,11 +37,6 @@ def timed_fit(data: Path, name: str, folder: Path) -> float:
     return float(record.read_text())
 
 
-def with_misses(summary: dict[str, float], metric: str = "mrr") -> float:
-    """Return a metric with each triple of an unseen entity counted as a miss."""
-    return summary[metric] * summary["triples"] / (summary["triples"] + summary["unseen"])
-
-
 def evidence_alone(trained: TrainedTransA) -> dict[str, float]:
     """Fit the weights anew beside a model whose distances are all the same."""
     blind = copy.deepcopy(trained.model)
@@ -66,11 +61,8 @@ def main() -> None:
             folder = Path(options.models or scratch, name)
             seconds, trained = timed_fit(options.data, name, folder), load(folder)
             both = trained.report["test"]
-            alone = [
-                None if options.fit_only else with_misses(part(trained)) for part in (evidence_alone, transa_alone)
-            ]
-            popularity, hits = with_misses(both, "popularity_mrr"), with_misses(both, "hits_at_10")
-            rows.append([name, popularity, *alone, with_misses(both), hits, round(seconds)])
+            alone = [None if options.fit_only else part(trained)["mrr"] for part in (evidence_alone, transa_alone)]
+            rows.append([name, both["popularity_mrr"], *alone, both["mrr"], both["hits_at_10"], round(seconds)])
     print(tabulate(rows, COLUMNS, "github", floatfmt=".3f"))
 
 

@@ -13,9 +13,9 @@ import torch
 from tabulate import tabulate
 
 from pykeen_transa import TrainedTransA, load
-from pykeen_transa.answers.discovery import symmetric_relations
 from pykeen_transa.features.embedding import distances
 from pykeen_transa.graph.labels import is_among, only_seen
+from pykeen_transa.graph.overlap import symmetric_relations
 from pykeen_transa.graph.splits import no_triples
 
 

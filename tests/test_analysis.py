@@ -14,8 +14,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 from pykeen_transa import Breakdown, Classifier, TransA, fit_metric, warm_start
 from pykeen_transa.answers.breakdown import categories
 from pykeen_transa.answers.negatives import draw_negatives
-from pykeen_transa.features.embedding import distances
 from pykeen_transa.core.ldl import ldl_weights, weight_difference
+from pykeen_transa.features.embedding import distances
 from pykeen_transa.graph.labels import Labels
 
 LABELS = Labels(pd.Index(list(map(str, range(37)))), pd.Index(list("abcd")))

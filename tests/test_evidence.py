@@ -1,11 +1,11 @@
-"""What is counted, against plain definitions; and what the weighed evidence does for the answers."""
+"""What the weighed evidence does for the answers."""
 
 import copy
 import dataclasses
 import functools
 import io
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,9 @@ import torch
 from helpers import random_model, random_triples
 from pykeen.triples import CoreTriplesFactory
 from simulated_device import DEVICE, simulated_device
+from test_features import all_paths, edges_of
 
 from pykeen_transa import load
-from pykeen_transa.answers.evidence import gathering, rules, signs
-from pykeen_transa.answers.evidence.rules import Rules
-from pykeen_transa.answers.evidence.signs import DOUBT, PEER_FLOOR, Reach
 from pykeen_transa.answers.popularity import popularity_ranks
 from pykeen_transa.core.inverses import both_directions
 from pykeen_transa.graph.index import GraphIndex
@@ -28,67 +26,6 @@ from pykeen_transa.graph.splits import Splits
 from pykeen_transa.trained import calibrate_and_measure
 
 COLUMNS = ["head", "relation", "tail"]
-
-
-def edges_of(triples):
-    edges = defaultdict(set)
-    for source, row, target in both_directions(triples).tolist():
-        edges[source].add((row, target))
-    return edges
-
-
-def all_paths(edges, steps, crowd=np.inf):
-    """Each path that visits no entity twice, as its entities, its rows and the product of its middles' degrees."""
-    paths = [((s, t), (row,), 1) for s in list(edges) for row, t in edges[s] if s != t]
-    for entities, rows, product in paths:
-        product *= len(edges[entities[-1]])
-        if len(rows) < steps and product <= crowd:
-            paths += [((*entities, t), (*rows, row), product) for row, t in edges[entities[-1]] if t not in entities]
-    return paths
-
-
-def plain_signs(triples, entities, rows, reach):
-    edges, found = edges_of(triples), np.zeros((entities, rows, entities, signs.SIGNS))
-
-    def note(place, sign, confidence, weight):
-        found[*place, sign] = max(found[*place, sign], confidence)
-        found[*place, sign + 1] += confidence * weight
-
-    paths = all_paths(edges, reach.steps, reach.crowd)
-    cases = Counter(steps for _, steps, _ in paths)
-    holds = Counter(
-        (steps, row) for on, steps, _ in paths for row, t in edges[on[0]] if t == on[-1] and steps != (row,)
-    )
-    for (on, steps, crowd), row in itertools.product(paths, range(rows)):
-        if holds[steps, row] >= 2:
-            sign = (signs.ONE_STEP, signs.TWO_STEPS, signs.LONGER, signs.LONGER)[len(steps) - 1]
-            note((on[0], row, on[-1]), sign, holds[steps, row] / (cases[steps] + DOUBT), crowd**-0.5)
-        found[on[0], row, on[-1], signs.LINKED] += len(steps) == 1 and steps != (row,)
-    found[..., signs.LINKED] = found[..., signs.LINKED] > 0
-    for head, row, tail in itertools.product(range(entities), range(rows), range(entities)):
-        found[head, row, tail, signs.LOOP] = head == tail
-        for own_row, target in edges[head] - {(row, tail)}:
-            peers = [peer for back, peer in edges[target] if back == own_row ^ 1 and peer != head]
-            confidence = sum((row, tail) in edges[peer] for peer in peers) / (len(peers) + DOUBT)
-            if len(peers) < reach.peers and confidence >= PEER_FLOOR:
-                note((head, row, tail), signs.ANCHOR_PEERS, confidence, confidence)
-                note((tail, row ^ 1, head), signs.CANDIDATE_PEERS, confidence, confidence)
-    return found
-
-
-@pytest.mark.parametrize("reach", [Reach(2, 1000, 500), Reach(4, 200, 3), Reach(3, 7, 2)])
-def test_signs_equal_their_definitions(reach, monkeypatch, threads, backend):
-    threads(2)
-    monkeypatch.setattr(gathering, "_CANDIDATES", 30)
-    monkeypatch.setattr(gathering, "_TABLE", 36)
-    triples = random_triples(45, 12, 3)
-    graph, found = GraphIndex.of(triples, 12, 3), torch.zeros(144, 12, signs.SIGNS)
-    anchors, rows = torch.cartesian_prod(torch.arange(12), torch.arange(6)).repeat(2, 1).T
-    for batch in gathering.gather(graph, Rules.count(graph, reach), anchors, rows):
-        everyone = batch.signs_of(batch.places.repeat_interleave(12), torch.arange(12).repeat(len(batch.places)))
-        found[batch.numbers] += everyone.view(-1, 12, signs.SIGNS)
-    expected = plain_signs(triples, 12, 6, reach)
-    np.testing.assert_allclose(found.view(2, *expected.shape), np.stack([expected] * 2), rtol=1e-5)
 
 
 def test_popularity_ranks():
@@ -102,32 +39,6 @@ def test_popularity_ranks():
         expected.append(1 + (others > counts[row, answer]).sum() + (others == counts[row, answer]).sum() / 2)
     found = popularity_ranks(GraphIndex.of(training, 15, 3), both_directions(test), torch.cat([training, test]))
     assert found.tolist() == expected
-
-
-def test_a_hub_and_many_relations_do_not_blow_up_the_counts():
-    leaves = torch.arange(1, 200_001)
-    star = torch.stack([leaves, leaves % 2, 0 * leaves], dim=1)
-    graph = GraphIndex.of(
-        torch.cat([star, random_triples(20_000, 2000, 5000) + torch.tensor([1, 0, 1])]), 200_001, 5000
-    )
-    counted = Rules.count(graph, Reach.suiting(graph))
-    (batch,) = gathering.gather(graph, counted, torch.tensor([199_999, 0]), torch.tensor([2, 1]))
-    # The hub is no middle, and the other leaves are no peers.
-    assert batch.starts.diff().min() < 10
-
-
-def test_a_sample_still_counts_single_steps_in_full(monkeypatch):
-    graph, reach = GraphIndex.of(random_triples(2000, 50, 2), 50, 2), Reach(2, 1000, 500)
-    whole = Rules.count(graph, reach)
-    monkeypatch.setattr(rules, "_BUDGET", 100_000)
-    sampled = Rules.count(graph, reach)
-    whole, sampled = (
-        pd.DataFrame({"holds": x.holds, "cases": x.cases}, index=[x.rows, *x.steps.T]).sort_index()
-        for x in (whole, sampled)
-    )
-    assert sampled.loc[:, -1, :].equals(whole.loc[:, -1, :])
-    assert sampled["cases"].sum() < whole["cases"].sum() / 2
-    np.testing.assert_allclose(sampled["holds"] / sampled["cases"], whole["holds"] / whole["cases"], atol=0.06)
 
 
 def weighed(splits, inverse=False, **options):
@@ -169,8 +80,7 @@ def test_evidence_finds_what_the_distance_cannot():
     assert (alone.predict("c1.0", "lives").eval("score + distance").abs() < 1e-5).all()
 
 
-def test_a_missing_restatement_comes_first():
-    # The hold-out keeps such pairs together, so validation never shows one without the other.
+def test_a_missing_twin_comes_first():
     for query in (MISSING[:2], (None, *MISSING[1:]), (MISSING[0], None, MISSING[2])):
         first = families().predict(*query).iloc[0]
         assert tuple(first[COLUMNS]) == MISSING
@@ -213,9 +123,11 @@ def test_nothing_leaks_on_a_random_graph():
     on_trained = trained.rank(splits.labels.decode(splits.training[:400]), include_trained=True)
     assert on_trained.summary()["mean_rank"] == pytest.approx(72, abs=5)
 
-    other = weighed(dataclasses.replace(splits, testing=splits.testing[:200].flip(1)))
-    torch.testing.assert_close(other.reranker.tensors(), trained.reranker.tensors(), rtol=0, atol=0)
-    assert torch.equal(other.classifier.thresholds, trained.classifier.thresholds)
+    other = weighed(dataclasses.replace(splits, testing=splits.testing.flip(1)))
+    # The test triples enter only the calibration, which scales all weights alike.
+    weights = [each.reranker.weights for each in (other, trained)]
+    torch.testing.assert_close(*(each.linear[:, 3:] / each.linear[0, -1] for each in weights))
+    assert torch.equal(weights[0].hidden, weights[1].hidden)
 
 
 @pytest.mark.parametrize("evidence", [True, False])
@@ -247,7 +159,8 @@ def test_every_reason_is_true_of_the_graph():
     assert "-[lives in]-> Springfield" in reasons["reason"][0]
 
     edges = edges_of(trained.splits.known)
-    paths, lives = all_paths(edges, 4, crowd=5000), 2 * trained.labels.find("relation", "lives")
+    paths, lives = all_paths(edges, 4, most_product=5000), 2 * trained.labels.find("relation", "lives")
+    ends = trained.labels.find("head", "c1.0"), trained.labels.find("tail", "town1")
     for reason in reasons.query("kind == 'path'").itertuples():
         steps, at = [], "c1.0"
         for head, relation, tail in reason.triples:
@@ -255,6 +168,8 @@ def test_every_reason_is_true_of_the_graph():
             at = tail if head == at else head
         assert at == "town1"
         pairs = {(on[0], on[-1]) for on, rows, _ in paths if list(rows) == steps}
+        alike = sum(list(rows) == steps and (on[0], on[-1]) == ends for on, rows, _ in paths)
+        assert (f"(and {alike - 1} more like it)" in reason.reason) == (alike > 1)
         assert (reason.cases, reason.holds) == (len(pairs), sum((lives, t) in edges[h] for h, t in pairs))
 
     (peers,) = reasons.query("kind == 'peers'")[:1].itertuples()
@@ -263,6 +178,16 @@ def test_every_reason_is_true_of_the_graph():
     assert (peers.cases, peers.holds) == (len(others), sum((h, "lives", "town1") in known for h in others))
     assert trained.evidence("town1", "child", "language2")["kind"].tolist() == ["none"]
     assert trained.evidence("p1.0", "lives", "town1")["kind"][0] == "known"
+
+
+def test_paths_through_hubs_are_counted_among_those_alike():
+    middles = [f"m{i}" for i in range(5)]
+    rows = [(f"a{i}", "to", m) for i in range(20) for m in middles] + [(m, "on", "z") for m in middles]
+    rows += [(f"a{i}", "reaches", "z") for i in range(1, 20)] + [
+        (m, "has", f"x{i}") for m in middles[2:] for i in range(1000)
+    ]
+    reasons = weighed(Splits.make(rows, hold_out=False)).evidence("a0", "reaches", "z")["reason"]
+    assert reasons.str.startswith("a0 -[to]-> m0 -[on]-> z (and 4 more like it)").any()
 
 
 def test_the_picture_draws_the_paths_by_name():

@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from pykeen.datasets import Nations
 
 from pykeen_transa import ModelFolderError, files, from_pipeline, load
+from pykeen_transa.features.paths import Paths
 from pykeen_transa.storage import folder
-from pykeen_transa.storage.contents import Contents, Part
+from pykeen_transa.storage.contents import Contents
 
 VERSION_1 = Path(__file__).parent / "data" / "model-v1"
 
@@ -69,8 +70,61 @@ def test_version_2_opens_with_its_names(tmp_path):
     old = load(VERSION_1.with_name("model-v2"))
     old.save(tmp_path)
     for model in (old, load(tmp_path)):
-        pd.testing.assert_frame_equal(model.predict("One", "is near", k=3), expected, check_dtype=False, atol=1e-4)
+        kept = expected.drop(columns=["score", "probability"])
+        judged = model.classify(kept[["head", "relation", "tail"]])
+        pd.testing.assert_frame_equal(judged[list(kept)], kept, check_dtype=False, atol=1e-4)
+        assert model.predict("One", "is near", k=1)["tail"][0] == expected["tail"][0]
         assert model.labels.relation_names == {"near": "is near"}
+
+
+@pytest.mark.parametrize("name", ["model-v2-evidence", "model-v2-no-hold-out"])
+def test_version_2s_evidence_is_weighed_anew(name, tmp_path, caplog):
+    expected = pd.read_json(VERSION_1.with_name(f"{name}.json"), dtype=False)
+    old = load(VERSION_1.with_name(name))
+    judged = old.classify(expected[["head", "relation", "tail"]])
+    np.testing.assert_allclose(judged["distance"], expected["distance"], rtol=1e-5)
+    assert old.reranker is not None
+    assert (judged["verdict"] == expected["verdict"]).mean() > 0.85
+    old.save(tmp_path)
+    assert load(tmp_path).classify(expected[["head", "relation", "tail"]]).equals(judged)
+    assert caplog.text.count("weighed anew") == 1
+
+
+def test_version_3_gives_its_stored_answers():
+    """If this fails, a feature's values have changed, and its family needs a new version."""
+    expected = pd.read_json(VERSION_1.with_name("model-v3.json"), dtype=False)
+    judged = load(VERSION_1.with_name("model-v3")).classify(expected[["head", "relation", "tail"]])
+    np.testing.assert_allclose(judged["score"], expected["score"], atol=1e-3)
+
+
+def test_a_new_version_of_a_family_refits_a_stored_reranker(monkeypatch, caplog):
+    stored = load(VERSION_1.with_name("model-v3"))
+    monkeypatch.setattr(Paths, "version", Paths.version + 1)
+    monkeypatch.setattr(Paths, "describe", lambda self, tallies, _: torch.cat([tallies, tallies[:3]]))
+    refitted = load(VERSION_1.with_name("model-v3"))
+    assert "weighed anew" in caplog.text
+    assert not torch.equal(refitted.reranker.weights.linear, stored.reranker.weights.linear)
+    assert refitted.report["test"]["mrr"] == pytest.approx(stored.report["test"]["mrr"], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("training", lambda ids: ids + 10**6),
+        ("training", lambda ids: ids - 1),
+        ("validation", lambda ids: ids[:, [0, 0, 2]]),
+        ("testing", lambda ids: ids[:, :2]),
+        ("entity_vectors", lambda table: table[:-1]),
+        ("metric_weights", lambda table: table[:, :-1]),
+        ("reranker.leading_rows", lambda rows: rows.repeat(2)),
+    ],
+)
+def test_ids_and_tables_that_do_not_fit_are_refused(tmp_path, name, damage):
+    description, tensors = folder.read(VERSION_1.with_name("model-v3"))
+    del description["tensors_sha256"]
+    folder.write(tmp_path, description, tensors | {name: damage(tensors[name])}, overwrite=False)
+    with pytest.raises(ModelFolderError, match=f"`{name}` does not fit"):
+        load(tmp_path)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -142,12 +196,9 @@ def test_any_damage_is_noticed_or_harmless(tmp_path, which, place, patch, cut):
     assert torch.equal(loaded.splits.known, original.splits.known)
 
 
-def test_a_folder_keeps_the_models_options_and_any_part(trained, tmp_path):
-    parts = {"extra": Part({"note": [1, "a"]}, {"a.b": torch.arange(3)})}
-    Contents(trained.model, trained.splits, {}, parts).write(tmp_path, overwrite=False)
+def test_a_folder_keeps_the_models_options(trained, tmp_path):
+    trained.save(tmp_path)
     contents = Contents.read(tmp_path, torch.device("cpu"))
-    assert contents.parts["extra"].description == {"note": [1, "a"]}
-    assert contents.parts["extra"].tensors["a.b"].tolist() == [0, 1, 2]
     assert contents.model.metric_rule == trained.model.metric_rule
     assert contents.model.entity_representations[0].constrainer is torch.nn.functional.normalize
     assert torch.equal(contents.model.metric_weights, trained.model.metric_weights)

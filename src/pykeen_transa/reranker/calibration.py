@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from pykeen.models import Model
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ..core.inverses import opposite, relation_of
 from ..features.priors import Priors
 from ..graph.index import GraphIndex
+from ..graph.labels import is_among
 from .examples import Examples
 from .reranker import Reranker
 from .sampling import NOTHING, Sampler
@@ -35,19 +37,6 @@ _PENALTY = 1.0
 _TOP, _BELOW_TOP = 0.85, 0.15
 
 
-class Amounts(NamedTuple):
-    """The numbers of triples in the graph's parts."""
-
-    training: int
-    validation: int
-    testing: int
-
-    @property
-    def missing(self) -> float:
-        """How many facts the whole graph is taken to lack."""
-        return max(self.validation, MISSING_SHARE * sum(self))
-
-
 class _Scored(NamedTuple):
     """Triples by their scores and relations, and how many each stands for."""
 
@@ -57,24 +46,28 @@ class _Scored(NamedTuple):
 
 
 def calibrate(
-    reranker: Reranker, sampler: Sampler, examples: Examples, scores: Tensor, amounts: Amounts
+    reranker: Reranker, model: Model, known: Tensor, examples: Examples, irreflexive: Tensor
 ) -> tuple[float, Tensor]:
-    """Return the slope, and each relation's intercept, given the examples' scores."""
-    true = _Scored(scores.double(), examples.triples[:, 1], examples.counts)
-    others = _sample_all_triples(reranker, sampler)
+    """Return the slope, and each relation's intercept, for answers that draw on all `known` triples."""
+    # No feature counts its own triple, so an example in the graph looks just as it would if it alone were missing.
+    graph = GraphIndex.of(known[~is_among(known, examples.hidden_together)], model.num_entities, len(irreflexive))
+    scores = reranker.raw_scores(model, graph, examples.triples).double()
+    true = _Scored(scores, examples.triples[:, 1], examples.counts)
+    others = _sample_all_triples(reranker, Sampler(model, graph, known, irreflexive))
 
     # Validation triples are few, so first let each relation's share of the graph say how many facts it lacks.
-    expected = amounts.missing * reranker.sizes.clamp_min(1) / amounts.training
+    missing = max(float(true.counts.sum()), MISSING_SHARE * len(known))
+    expected = missing * reranker.sizes.clamp_min(1) / reranker.sizes.sum()
     both = _Scored(*map(torch.cat, zip(true, others, strict=True)))
     masses = both.relations.bincount(both.counts * both.scores.exp(), len(expected))
     guesses = (expected / masses).log().where(masses > 0, 0)
     true, others = (x._replace(scores=x.scores + guesses[x.relations]) for x in (true, others))
-    slope, intercepts = _regress(true, others, amounts, len(expected))
+    slope, intercepts = _regress(true, others, missing, len(expected))
     return slope, (slope * guesses + intercepts).float()
 
 
 def _sample_all_triples(reranker: Reranker, sampler: Sampler) -> _Scored:
-    """Return a sample that stands for all triples but the training and validation ones."""
+    """Return a sample that stands for all triples but the known ones."""
     queries, anchor_counts = _draw_anchors(reranker, sampler.graph)
     parts = []
     for sample in sampler.sample(queries, reranker):
@@ -108,11 +101,11 @@ def _draw_anchors(reranker: Reranker, graph: GraphIndex) -> tuple[Tensor, Tensor
 
 
 @torch.enable_grad()
-def _regress(true: _Scored, others: _Scored, amounts: Amounts, relations: int) -> tuple[float, Tensor]:
-    """Fit the log-odds of the probability p that a triple outside the whole graph is a missing fact.
+def _regress(true: _Scored, others: _Scored, missing: float, relations: int) -> tuple[float, Tensor]:
+    """Fit the log-odds of the probability p that one of the others is a missing fact.
 
-    The others hold the test triples and the missing facts too. With V, T and M for the three amounts, a triple outside
-    training is a validation triple by a chance of V p / (M + (V + T) p).
+    For each missing fact there are V / M true triples like it, with V true triples in all and M missing facts. So the
+    odds that a triple of either kind is a true one are p V / M.
     """
     log_slope, shared, own = (torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (1, 1, relations))
     # The line cannot fit everywhere, and people read the top of a list. Weighing by the score alone adds no bias.
@@ -129,14 +122,12 @@ def _regress(true: _Scored, others: _Scored, amounts: Amounts, relations: int) -
         slope = (unit * log_slope).exp()
         return slope, (1 - slope) * centre + unit * shared + units * own
 
-    def log_chances(scored: _Scored, slope: Tensor, intercepts: Tensor) -> Tensor:
-        log_p = logsigmoid(slope * scored.scores + intercepts[scored.relations])
-        held_out = amounts.validation + amounts.testing
-        return math.log(amounts.validation) + log_p - (amounts.missing + held_out * log_p.exp()).log()
+    def log_odds(scored: _Scored, slope: Tensor, intercepts: Tensor) -> Tensor:
+        return logsigmoid(slope * scored.scores + intercepts[scored.relations]) + (true.counts.sum() / missing).log()
 
     def loss() -> Tensor:
-        for_true, for_others = (log_chances(scored, *line()) for scored in (true, others))
-        likelihood = true_weights @ for_true + other_weights @ torch.log1p(-for_others.exp())
+        for_true, for_others = (log_odds(scored, *line()) for scored in (true, others))
+        likelihood = true_weights @ logsigmoid(for_true) + other_weights @ logsigmoid(-for_others)
         changes = torch.cat([units * own, unit * log_slope, 0.3 * unit * shared])
         total = _PENALTY * changes.square().sum() - likelihood
         optimizer.zero_grad()

@@ -19,6 +19,8 @@ class Examples(NamedTuple):
     counts: Tensor
     #: Validation triples that join the graph while it learns.
     revealed: Tensor
+    #: The validation triples whose twins stay hidden with them.
+    hidden_together: Tensor
 
     @classmethod
     def choose(cls, training: Tensor, validation: Tensor, entities: int, relations: int) -> Self:
@@ -39,4 +41,6 @@ class Examples(NamedTuple):
 
         most = min(_TRIPLES, max(100, _SCORES // entities))
         counts = counts[:most] * (counts.sum() / counts[:most].sum())
-        return cls(validation[~is_revealed][:most], counts, validation[is_revealed])
+        return cls(
+            validation[~is_revealed][:most], counts, validation[is_revealed], validation[(sizes > 1) & ~is_parted]
+        )

@@ -13,7 +13,7 @@ from ..features.extractor import Extractor
 from ..graph.index import GraphIndex
 from ..graph.labels import distinct_triples, only_seen
 from ..graph.splits import Splits
-from .calibration import Amounts, calibrate
+from .calibration import calibrate
 from .examples import Examples
 from .reranker import Reranker, sizes_of
 from .sampling import Sample, Sampler
@@ -54,10 +54,7 @@ def fit_reranker(model: Model, graph: GraphIndex, splits: Splits, irreflexive: T
         relations = relation_of(queries[sample.numbers, 1])
         reranker = replace(reranker, weights=_fit(extractor, graph, sample, relations))
 
-    both_ways = reranker.weights.score(sample.features[:, :1], relations, extractor.columns.pair)[:, 0]
-    scores = torch.empty_like(both_ways).index_put_((sample.numbers,), both_ways)[: len(chosen)]
-    amounts = Amounts(len(splits.training), len(validation), len(only_seen(splits.testing)))
-    weights = reranker.weights.rescaled(*calibrate(reranker, sampler, examples, scores, amounts))
+    weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
     linear = weights.linear + weights.linear.new_tensor([feature.assumed for feature in extractor.features])
     if blind:
         linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0
