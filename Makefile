@@ -1,11 +1,14 @@
-# Each target sets up all that it needs in .venv.
+# Each target sets up all that it needs, most of them in .venv.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # The version that the figures were measured with. The package itself takes any from setup.cfg's range.
 TORCH ?= torch==2.13.0
+# Where test-lowest and test-newest keep their environments.
+ENVS ?= build
+PYTEST_OPTIONS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: docs demo test test-upstream test-installs test-gpu bench
+.PHONY: docs demo test test-upstream test-installs test-lowest test-newest test-gpu bench
 
 $(VENV)/ready: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -21,7 +24,7 @@ test: $(VENV)/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q $(PYTEST_OPTIONS)
 
 # PyKEEN's own model and interaction cases come only with its sdist.
 test-upstream: $(VENV)/ready
@@ -33,6 +36,18 @@ test-upstream: $(VENV)/ready
 
 test-installs: $(VENV)/ready
 	$(BIN)/pytest -q tests/installs/test_installs.py
+
+# Each lower bound in setup.cfg's requirements and optional features becomes a pin.
+test-lowest:
+	$(PYTHON) -m venv $(ENVS)/lowest
+	sed -n '/^install_requires/,/^test =/s/>=/==/p' setup.cfg > $(ENVS)/lowest/pins.txt
+	$(ENVS)/lowest/bin/pip install --quiet --requirement $(ENVS)/lowest/pins.txt --editable ".[test]"
+	OMP_NUM_THREADS=1 $(ENVS)/lowest/bin/pytest -q $(PYTEST_OPTIONS)
+
+test-newest:
+	$(PYTHON) -m venv $(ENVS)/newest
+	$(ENVS)/newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable ".[test]"
+	OMP_NUM_THREADS=1 $(ENVS)/newest/bin/pytest -q $(PYTEST_OPTIONS)
 
 # The tests skip their CUDA cases where there is no GPU, so this stops first.
 test-gpu: $(VENV)/ready

@@ -115,7 +115,7 @@ class TrainedTransA:
 
         The columns are ``head``, ``relation``, ``tail``, ``score``, ``probability`` and ``distance``, and ``head_name``
         and so on where there are names. The probability is :meth:`discover`'s. The query's own entity is no answer
-        unless 2% of the relation's triples are self-loops.
+        unless 2% of the relation's triples are self-loops. A symmetric relation answers alike from either side.
 
         :param k: How many answers, at most.
         :param candidates: The labels to choose from; all by default.
