@@ -30,7 +30,7 @@ def test_several_files_are_one_graph(tmp_path):
     (tmp_path / "entities.csv").write_text("id,name\n0 0,Ada\n")
     (tmp_path / "relations.csv").write_text("id,name\nr0,knows\n")
     files, names = [tmp_path / "a.tsv", tmp_path / "b.csv"], [tmp_path / "entities.csv", tmp_path / "relations.csv"]
-    assert triples_of(fit(files, epochs=1)) == sorted(ROWS)
+    assert triples_of(fit(tmp_path.glob("?.?sv"), epochs=1, names=[])) == sorted(ROWS)
     run(
         "fit",
         *files,

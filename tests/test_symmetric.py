@@ -80,9 +80,10 @@ def test_predict_and_discover_give_the_best_of_the_scores_that_classify_gives(ev
         (GEPHI, {}),
         (nx.Graph(EDGES), {"relation_name": "r0"}),
         ([(tail, "r0", head) for head, tail in EDGES], {"symmetric": True}),
+        ([(head, "r0", tail) for head, tail in EDGES], {"symmetric": np.array(["r0", "r0"])}),
         ([(head, "r0", tail) for head, tail in [*EDGES, EDGES[0][::-1]]], {"symmetric": "r0"}),
     ],
-    ids=["Gephi", "networkx", "True", "a relation"],
+    ids=["Gephi", "networkx", "True", "an array", "a relation"],
 )
 def test_both_directions_are_in_one_part(source, options):
     splits = Splits.make(source, **options)

@@ -55,8 +55,10 @@ def number(reading: Reading, symmetric: Symmetric) -> tuple[Labels, Tensor, Tens
 
 def symmetric_in(reading: Reading, symmetric: Symmetric) -> list[str]:
     """Return the relations that hold both ways, by the source's word or by the caller's."""
-    if not symmetric and not reading.undirected:
+    if symmetric is False and not reading.undirected:
         return []
     stated = reading.true_rows["relation"].unique().tolist()
-    given = stated if symmetric is True else [symmetric] if isinstance(symmetric, str) else symmetric or ()
-    return [*reading.undirected.intersection(stated), *given]
+    if isinstance(symmetric, bool | None):
+        symmetric = stated if symmetric else []
+    is_one = isinstance(symmetric, str) or not isinstance(symmetric, Iterable)
+    return [*reading.undirected.intersection(stated), *([str(symmetric)] if is_one else symmetric)]

@@ -36,7 +36,7 @@ def read_names(sources: NameSource, known: Known, *, encoding: str | None = None
             texts, id_column = (take_literals(table, 0, 1, 2), "") if table.is_graph else _find_texts(table, known)
             _distribute(texts, id_column, known, found)
     listed, where = {label for said in found.values() for label in said}, ", ".join(map(describe, sources))
-    if not any(map(known.has, listed)):
+    if sources and not any(map(known.has, listed)):
         examples = f"It has {sorted(listed)[:3]}, and the graph {list(known.entities[:3])}"
         raise ValueError(f"Cannot read names from {where}: none of its ids is in the graph. {examples}.")
     named = sum(label in found["names"] for label in known.entities.tolist())

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -66,6 +67,7 @@ def read(
     """
     check_layout(layout)
     request = Request(layout, known or NOTHING, queries, update, truth_optional)
+    triples = list(triples) if isinstance(triples, Iterator) and not hasattr(triples, "read") else triples
     is_list = isinstance(triples, list | tuple) and triples and all(map(_is_source, triples))
     sources = triples if is_list else [part for part in dataset_parts(triples) if part is not None] or [triples]
     tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)

@@ -124,7 +124,7 @@ def matches(column: pd.Series | pd.Index, pattern: str) -> np.ndarray:
 def describe(source: object) -> str:
     if isinstance(source, str | os.PathLike):
         return "standard input" if os.fspath(source) == "-" else os.fspath(source)
-    return "the rows" if isinstance(source, Iterator | list | tuple) else f"the {type(source).__name__}"
+    return "the rows" if isinstance(source, list | tuple) else f"the {type(source).__name__}"
 
 
 @contextmanager
