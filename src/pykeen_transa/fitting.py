@@ -13,7 +13,7 @@ from .graph.labels import is_seen
 from .graph.reading import Symmetric
 from .graph.splits import Splits
 from .io.layout import Layout, Triples
-from .io.names import NameSource, read_names
+from .io.names import NameSource
 from .storage.destination import Destination, claim
 from .trained import TrainedTransA, calibrate_and_measure
 from .training import settings, version_1
@@ -38,6 +38,7 @@ def fit(
     names: NameSource | None = None,
     symmetric: Symmetric = False,
     evidence: bool = True,
+    words: bool = True,
     hold_out: bool = True,
     seed: int | None = None,
     epochs: int | None = None,
@@ -59,9 +60,11 @@ def fit(
     :param testing: Triples for the final metrics, in place of held-out ones.
     :param negatives: False triples. Half set the thresholds, and half are held out to test them.
     :param names: Names, descriptions and types for the ids: a file, a DataFrame, a mapping, or a list of those.
-        Queries may use the names, and answers show them. Types rule out answers of the wrong type.
+        Queries may use the names, and answers show them. Types rule out answers of the wrong type. An id that only
+        ``names`` has is an entity without facts, which is answered for by its words.
     :param symmetric: True, or the relations that hold both ways. A source that says it is undirected needs none.
     :param evidence: With False, answer by TransA's distance alone, and not by the graph's paths and priors too.
+    :param words: With False, go by the graph's structure alone, and not by its names and descriptions too.
     :param hold_out: With False, train on all of ``triples``. A shorter first run, which does hold some out, then
         supplies the weights and thresholds.
     :param seed: Decides the split and the training. The default is 0, or the one in ``config``.
@@ -90,18 +93,27 @@ def fit(
             plan,
             hold_out=plan.hold_out and bool(hold_out),
             evidence=plan.evidence and bool(evidence),
+            words=plan.words and bool(words),
             overwrite=plan.overwrite or bool(overwrite),
         )
 
         by_lots = plan.hold_out and not plan.shuffled_split
-        splits = Splits.make(triples, validation, testing, by_lots, plan.split_seed, negatives, symmetric, **layout)
+        splits = Splits.make(
+            triples,
+            validation,
+            testing,
+            by_lots,
+            plan.split_seed,
+            negatives,
+            symmetric,
+            names,
+            plan.uses_words,
+            **layout,
+        )
         if plan.hold_out and plan.shuffled_split and validation is None:
             splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
-        if names is not None:
-            said = read_names(names, splits.labels, encoding=layout.get("encoding"))
-            splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
 
-        options = settings.override(plan.options or settings.choose(splits), embedding_dim, epochs, seed)
+        options = settings.override(plan.options or settings.choose(splits.for_training()), embedding_dim, epochs, seed)
         return carry_out(
             dataclasses.replace(plan, options=settings.as_json(options)), splits, device, progress, destination, saved
         )
@@ -116,7 +128,7 @@ def carry_out(
     saved: Checkpoint | None = None,
 ) -> TrainedTransA:
     """Train, calibrate and measure a model, and save it if it has a destination."""
-    monitor = Monitor(plan, splits, None if destination is None else destination.checkpoint)
+    monitor = Monitor(plan, splits.for_training(), None if destination is None else destination.checkpoint)
     if saved is not None:
         monitor.resume(saved)
     rehearsed = _rehearse(plan, splits, device, progress)
@@ -131,7 +143,7 @@ def carry_out(
     with holding_back_ctrl_c("Finishing the model") as pressed:
         model, report = monitor.best_model(), monitor.report() | {"hold_out": plan.hold_out}
         trained = calibrate_and_measure(
-            model, splits, report, evidence=plan.evidence, like=rehearsed, progress=progress
+            model, splits, report, evidence=plan.evidence, words=plan.uses_words, like=rehearsed, progress=progress
         )
         if destination is not None:
             _save(trained, destination, plan.overwrite)
@@ -167,8 +179,8 @@ def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) ->
     if (drawn := splits.for_rehearsal(plan.split_seed)) is None:
         return None
     options = settings.override(plan.options, None, math.ceil(_REHEARSED_SHARE * plan.epochs), None)
-    model = train_to_the_end(options, drawn, device, "Rehearsing", progress)
-    return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, metrics=False)
+    model = train_to_the_end(options, drawn.for_training(), device, "Rehearsing", progress)
+    return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, words=plan.uses_words, metrics=False)
 
 
 def _takes_partial_model(destination: Destination | None) -> bool:

@@ -31,6 +31,8 @@ from .core.devices import resolve_device
 from .core.inverses import row_of
 from .core.irreflexive import irreflexive_relations
 from .features.embedding import directions
+from .features.new_entities import with_vectors_from_words
+from .features.texts import Texts
 from .graph.growth import MUCH_GROWTH
 from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
 from .graph.reading import Symmetric
@@ -111,7 +113,7 @@ class TrainedTransA:
         query, target = torch.tensor([self.labels.find_triple(*parts)]), COLUMNS[parts.index(None)]
         engine, domains = self._engine_for(include_known), self._domains_for(any_type)
         _, triples, scores = prediction.complete(self._presenter, engine, domains, query, target, k, candidates)
-        return self._presenter.table(triples, scores)
+        return self._presenter.table(triples, scores, ~is_unknown(query))
 
     def predict_many(
         self,
@@ -160,7 +162,7 @@ class TrainedTransA:
         relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
         domains = self._domains_for(any_type)
         found = discovery.discover(self._presenter, self._engine, domains, relations, *ends, k, progress)
-        return self._presenter.table(*found)
+        return self._presenter.table(*found, given=~is_unknown(torch.tensor([head_id, relation_id, tail_id])))
 
     def similar(self, entity: str, k: int = 10, *, relation: str | None = None, any_type: bool = False) -> pd.DataFrame:
         """Return an entity's k nearest others: ``entity``, ``distance`` and, where there are names, ``name``.
@@ -249,7 +251,7 @@ class TrainedTransA:
     def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
         """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
 
-        ``kind`` is ``known``, ``path``, ``peers``, ``similar`` or ``none``, and ``reason`` is a sentence. The pattern
+        ``kind`` is ``known``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a sentence. The pattern
         ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those that it cites.
         """
         return self._reasons.table(*self.labels.find_triple(head, relation, tail))
@@ -306,10 +308,11 @@ class TrainedTransA:
 
     def update(
         self,
-        triples: Triples,
+        triples: Triples = (),
         *,
         names: NameSource | None = None,
         symmetric: Symmetric = False,
+        train: bool = True,
         progress: bool = True,
         **layout: Unpack[Layout],
     ) -> "TrainedTransA":
@@ -320,15 +323,31 @@ class TrainedTransA:
 
         :param names: Names, descriptions and types for the new ids, as in :func:`fit`.
         :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
+        :param train: With False, the news count at once, with no training and no new metrics.
         """
         from .training.updating import update
 
         model = self._transa("An update trains a TransA on")
-        model, splits, report = update(model, self.splits, self.report, triples, names, symmetric, progress, layout)
-        evidence, fitted_on = self.report["evidence"], 0 if self.reranker is None else self.reranker.fitted_on
-        if evidence and len(splits.known) > (1 + MUCH_GROWTH) * fitted_on:
+        model, splits, report = update(
+            model, self.splits, self.report, triples, names, symmetric, train, progress, layout
+        )
+        evidence, words, reranker = self.report["evidence"], self.report["words"], self.reranker
+        report |= {"evidence": evidence, "words": words}
+        has_grown = reranker is None or len(splits.known) > (1 + MUCH_GROWTH) * reranker.fitted_on
+        gains_words = words and names is not None and (reranker is None or reranker.extractor.texts is None)
+        if evidence and (has_grown or gains_words):
             return _fitted_anew(model, splits, report, progress)
-        return calibrate_and_measure(model, splits, report, evidence=evidence, like=self, progress=progress)
+        if train or reranker is None or len(splits.labels.relations) > len(self.labels.relations):
+            options = {"evidence": evidence, "words": words, "metrics": train, "progress": progress}
+            return calibrate_and_measure(model, splits, report, like=self, **options)
+        # A few more triples hardly change what was counted over the whole graph.
+        texts = reranker.extractor.texts
+        if texts is not None and (names is not None or splits.labels.entities.size > self.labels.entities.size):
+            texts = Texts.of(splits.labels, splits.has_facts.numpy(), texts, self.labels)
+            reranker = dataclasses.replace(reranker, extractor=reranker.extractor.with_texts(texts))
+        report["thresholds_from"] = self.report["thresholds_from"]
+        model = with_vectors_from_words(model, texts, splits.has_facts)
+        return TrainedTransA(model, splits, self.classifier, report, reranker)
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""
@@ -446,12 +465,15 @@ def from_pipeline(
     model: Model | None = None,
     training: "CoreTriplesFactory | None" = None,
     evidence: bool = True,
+    words: bool = True,
 ) -> TrainedTransA:
     """Convert the result of ``pipeline`` for any PyKEEN model, or a trained ``model`` and its ``training`` triples.
 
     A result keeps only its training triples, so pass the others if you have them: the evidence is weighed and the
     thresholds are chosen on ``validation``, and both count as known. Without it, or with ``evidence=False``, the score
-    is the model's alone. Only a TransA can be saved, updated, audited, explained by dimension or asked for similar
+    is the model's alone. With ``words=False``, the words in the labels do not count.
+
+    Only a TransA can be saved, updated, audited, explained by dimension or asked for similar
     entities.
     """
     if result is not None and model is None and training is None:
@@ -462,7 +484,7 @@ def from_pipeline(
     if (len(labels.entities), len(labels.relations)) != (model.num_entities, model.num_real_relations):
         raise ValueError("`training` is not what the model was trained on: their numbers of labels differ.")
     splits = Splits.of_parts(labels, training.mapped_triples.cpu(), validation, testing, Layout())
-    return calibrate_and_measure(model, splits, {}, evidence=evidence)
+    return calibrate_and_measure(model, splits, {}, evidence=evidence, words=evidence and words)
 
 
 def calibrate_and_measure(
@@ -471,6 +493,7 @@ def calibrate_and_measure(
     report: dict[str, Any],
     *,
     evidence: bool = True,
+    words: bool = False,
     like: TrainedTransA | None = None,
     metrics: bool = True,
     progress: bool = False,
@@ -480,17 +503,17 @@ def calibrate_and_measure(
     :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
         are kept too, unless the splits have their own.
     """
-    model.eval()
+    model, texts = _with_words(model.eval(), splits, words, report)
     if like is None:
-        scorer, classifier = CalibratedScorer.fit(model, splits, evidence)
+        scorer, classifier = CalibratedScorer.fit(model, splits, evidence, texts)
         source = "validation" if is_seen(splits.validation).any() else "training"
     else:
         sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
         before, source = CalibratedScorer(like._training_scorer, like.classifier), like.report["thresholds_from"]
-        scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources)
+        scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources, texts)
         if not splits.labels.names:
             splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
-    report = report | {"thresholds_from": source, "evidence": evidence}
+    report = report | {"thresholds_from": source, "evidence": evidence, "words": words}
     for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
         if metrics and is_seen(triples).any():
             breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
@@ -498,13 +521,24 @@ def calibrate_and_measure(
     return TrainedTransA(model, splits, classifier, report, scorer.reranker)
 
 
+def _with_words(model: Model, splits: Splits, words: bool, report: dict[str, Any]) -> tuple[Model, Texts | None]:
+    """Index the entities' texts, and give those without facts their vectors."""
+    has_facts = splits.has_facts
+    texts = Texts.of(splits.labels, has_facts.numpy()) if words else None
+    # A pipeline's model stays as it is, even if its factory numbers entities that only other parts have.
+    if isinstance(model, TransA) and (model.num_entities < len(has_facts) or "updates" in report):
+        model = with_vectors_from_words(model, texts, has_facts)
+    return model, texts
+
+
 def _fitted_anew(model: Model, splits: Splits, report: dict[str, Any], progress: bool = False) -> TrainedTransA:
     """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
     like = None
     if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
-        scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, blind=True)
+        model, texts = _with_words(model, splits, report["words"], report)
+        scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, texts=texts, blind=True)
         like = TrainedTransA(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)
-    return calibrate_and_measure(model, splits, report, like=like, progress=progress)
+    return calibrate_and_measure(model, splits, report, words=report["words"], like=like, progress=progress)
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

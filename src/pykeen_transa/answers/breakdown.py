@@ -27,6 +27,7 @@ class Breakdown:
 
     #: A row per triple and side: ``relation``, ``category``, ``side``, the ``raw`` and ``filtered`` ranks, and
     #: the filtered rank by ``popularity``: how often each candidate stands on that side of the relation.
+    #: ``entities`` is ``new`` if one of the two has no training triple, and else ``known``.
     #: ``twin`` marks a triple that training states backwards or in another relation, which gives it away.
     ranks: pd.DataFrame
     #: How many triples could not be ranked, because the model does not know one of their labels.
@@ -49,18 +50,20 @@ class Breakdown:
             "relation": labels.relations[relations],
             "category": categories(known, len(labels.relations))[relations],
             "side": np.repeat(["head", "tail"], len(seen)),
+            "entities": np.tile(np.where(scorer.graph.degrees()[seen[:, ::2]].all(axis=1), "known", "new"), 2),
             "twin": np.tile(have_twins(seen, scorer.triples, len(labels.relations)).numpy(), 2),
         }
         queries = torch.cat([directed(seen, inverse=True), directed(seen)])
         return cls(pd.DataFrame(columns | _ranks(scorer, queries, known, progress)), len(triples) - len(seen))
 
     def table(self, by: str | None = None) -> pd.DataFrame:
-        """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"`` or ``"category"``.
+        """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"``, ``"category"`` or
+        ``"entities"``.
 
         Overall, a triple that could not be ranked is a miss, though it has no part in the mean rank.
         """
-        if by not in (None, "relation", "category"):
-            raise ValueError(f"by must be 'relation', 'category' or None, but got {by!r}")
+        if by not in (None, "relation", "category", "entities"):
+            raise ValueError(f"by must be 'relation', 'category', 'entities' or None, but got {by!r}")
         missed = pd.DataFrame({"side": np.repeat(["head", "tail"], self.unseen if by is None else 0)})
         ranks = pd.concat([self.ranks, missed])
         ranks = pd.concat([ranks, ranks.assign(side="both")], ignore_index=True)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ..core.irreflexive import is_forbidden
 from ..features.embedding import ModelScore
-from ..graph.labels import Labels, is_seen
+from ..features.texts import Texts
+from ..graph.labels import Labels
 from ..graph.splits import Splits, no_triples
 from ..reranker.fitting import fit_reranker
 from ..reranker.weights import carry_over
@@ -25,14 +26,16 @@ class CalibratedScorer(NamedTuple):
     classifier: Classifier
 
     @classmethod
-    def fit(cls, model: Model, splits: Splits, evidence: bool, blind: bool = False) -> Self:
+    def fit(cls, model: Model, splits: Splits, evidence: bool, texts: Texts | None = None, blind: bool = False) -> Self:
         """Fit both on the validation triples. Without any, the score is the distance alone.
 
         :param blind: Whether to leave the distance out of the score, as the model has trained on those triples.
         """
         scorer = Scorer.after_training(model, splits.training, symmetric=splits.labels.is_symmetric())
-        if evidence and is_seen(splits.validation).any():
-            scorer = replace(scorer, reranker=fit_reranker(model, scorer.graph, splits, scorer.irreflexive, blind))
+        if evidence and len(splits.among_trained(splits.validation)):
+            scorer = replace(
+                scorer, reranker=fit_reranker(model, scorer.graph, splits, texts, scorer.irreflexive, blind)
+            )
         # Test triples would steer the drawing of false ones.
         true, false = threshold_triples(replace(splits, testing=no_triples()))
         if not is_forbidden(false, scorer.irreflexive).all():
@@ -40,13 +43,15 @@ class CalibratedScorer(NamedTuple):
         # Every triple that can be formed is in the graph.
         return cls(scorer, Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0))
 
-    def carried_to(self, model: Model, training: Tensor, labels: Labels, sources: Tensor) -> Self:
+    def carried_to(
+        self, model: Model, training: Tensor, labels: Labels, sources: Tensor, texts: Texts | None = None
+    ) -> Self:
         """Keep what was fitted for another model, whose relation r was `sources[r]`, or is new where that is -1."""
         scorer = Scorer.after_training(model, training, symmetric=labels.is_symmetric())
         thresholds, slope, sharpness = self.classifier.thresholds, self.classifier.slope, self.classifier.sharpness
         sharpness = None if sharpness is None else carry_over(sharpness, sources)
         if self.scorer.reranker is not None:
-            scorer = replace(scorer, reranker=self.scorer.reranker.carried_to(model, scorer.graph, sources))
+            scorer = replace(scorer, reranker=self.scorer.reranker.carried_to(model, scorer.graph, sources, texts))
             return type(self)(scorer, Classifier(carry_over(thresholds, sources), slope, sharpness))
         # Each model has its own scale of distances.
         old, new = (ModelScore.measure(each.model, each.graph) for each in (self.scorer, scorer))

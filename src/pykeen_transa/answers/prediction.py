@@ -47,7 +47,7 @@ def answer(
             parts.append((numbers[places], triples, scores))
     numbers, triples, scores = (torch.cat(part) for part in zip(*parts, strict=True))
 
-    answers = presenter.table(triples, scores).assign(problem=None)
+    answers = presenter.table(triples, scores, ~is_unknown(ids[numbers])).assign(problem=None)
     answers.insert(0, "query", numbers.numpy() + 1)
     if bad.any():
         unanswered = queries[bad].astype(object).assign(query=np.flatnonzero(bad) + 1, problem=problems[bad])

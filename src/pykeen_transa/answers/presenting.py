@@ -1,5 +1,6 @@
 """Scored triples as a table for people: labels, names, probabilities and distances."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,11 +23,18 @@ class Presenter:
     classifier: Classifier
     labels: Labels
 
-    def table(self, triples: Tensor, scores: Tensor) -> pd.DataFrame:
-        """Return the triples' labels, ``score``, ``probability``, ``distance`` and any names."""
+    def table(self, triples: Tensor, scores: Tensor, given: Tensor) -> pd.DataFrame:
+        """Return the triples' labels, ``score``, ``probability``, ``distance`` and any names.
+
+        :param given: For each triple, or for all, which of head, relation and tail the question has named.
+        """
+        # A score supposes that every entity lacks a few of its facts. One that is asked about and has none lacks all.
+        starts, ends = torch.from_numpy(self.scorer.graph.edge_starts), triples[:, ::2]
+        is_new = ((starts[ends] == starts[ends + 1]) & given[..., ::2]).any(dim=1)
+        log_odds = self.log_odds(triples[:, 1], scores) - math.log(MISSING_SHARE) * is_new
         return self.labels.decode(triples).assign(
             score=scores.double().numpy(),
-            probability=self.log_odds(triples[:, 1], scores).sigmoid().numpy(),
+            probability=log_odds.sigmoid().numpy(),
             distance=distance_column(self.scorer, triples),
             **name_columns(self.labels, triples),
         )

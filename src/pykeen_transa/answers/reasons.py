@@ -10,11 +10,13 @@ from ..core.inverses import opposite, relation_of, row_of, undirected
 from ..features.neighbours import SharedNeighbours
 from ..features.paths import Paths
 from ..features.rules import Rules
+from ..features.texts import Texts, texts_of
 from ..graph.labels import Labels
 from ..plugin.model import TransA
 from .neighbours import nearest
 from .patterns import Count, Path, answers_of, count_alike, count_pairs, strongest_paths, strongest_trait
 from .scorer import Scorer
+from .word_reasons import namesakes, shared_word
 
 #: The most patterns of paths that are shown, and the most entities that a sentence names.
 _PATTERNS, _EXAMPLES = 5, 3
@@ -42,15 +44,15 @@ class Reasons:
     labels: Labels
     rules: Rules
     most_peers: int
+    texts: Texts | None
 
     @classmethod
     def of(cls, scorer: Scorer, labels: Labels) -> Self:
         """Go by the scorer's own counts, or else count now."""
-        if scorer.reranker is None:
-            paths, peers = Paths.count(scorer.graph, None), SharedNeighbours.count(scorer.graph, None)
-        else:
-            paths, peers = scorer.reranker.extractor.family(Paths), scorer.reranker.extractor.family(SharedNeighbours)
-        return cls(scorer, labels, paths.rules, peers.most_peers)
+        extractor = None if scorer.reranker is None else scorer.reranker.extractor
+        paths = (extractor and extractor.family(Paths)) or Paths.count(scorer.graph, None)
+        peers = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(scorer.graph, None)
+        return cls(scorer, labels, paths.rules, peers.most_peers, None if extractor is None else extractor.texts)
 
     def table(self, head: int, relation: int, tail: int) -> pd.DataFrame:
         """Return a row for each reason, or one that says that there is none."""
@@ -61,7 +63,8 @@ class Reasons:
             reasons.append(self._row("known", "The graph has this triple.", [sides[0]]))
         reasons += [self._path_row(path, count, relation) for path, count in self._paths(head, relation, tail)]
         reasons += [reason for find in (self._peers, self._similar) for side in sides if (reason := find(*side))]
-        if not any(reason["kind"] in ("path", "peers") for reason in reasons):
+        reasons += self._words(sides)
+        if not any(reason["kind"] in ("path", "peers", "words") for reason in reasons):
             sentence = "No path or shared link speaks for this triple: its score rests on distance and popularity."
             reasons.insert(0, self._row("none", sentence, []))
         return pd.DataFrame(reasons, columns=_COLUMNS).astype({"confidence": float, "holds": "Int64", "cases": "Int64"})
@@ -116,6 +119,32 @@ class Reasons:
         edges = [(anchor, trait.row, trait.target)]
         edges += [edge for peer in examples for edge in ((peer, trait.row, trait.target), (peer, row, answer))]
         return self._row("peers", sentence, edges, count)
+
+    def _words(self, sides: tuple[Edge, Edge]) -> list[dict[str, object]]:
+        if self.texts is None:
+            return []
+        graph, rows, (head, row, tail) = self.scorer.graph, [], sides[0]
+        names, descriptions = texts_of(self.labels, [self.labels.entities[head], self.labels.entities[tail]])
+        if shared := shared_word(graph, self.texts, f"{names[0]} {descriptions[0]}", head, row, tail):
+            others = f"Of the {shared.count.cases:,} other pairs that share it, {shared.count.holds:,} have"
+            others = (
+                f"{others} {self._relation(relation_of(row))}." if shared.count.cases > 1 else "No other entity has it."
+            )
+            sentence = f'{self._entity(head)} and {self._entity(tail)} share the word "{shared.word}". {others}'
+            rows.append(
+                self._row(
+                    "words", sentence, [(a, row, b) for a, b in shared.examples[:_EXAMPLES].tolist()], shared.count
+                )
+            )
+        for name, (anchor, row, answer) in zip(names, sides, strict=True):
+            if found := namesakes(graph, self.texts, name, anchor, row, answer):
+                examples, count = found.examples[:_EXAMPLES, 0].tolist(), found.count
+                sentence = (
+                    f'{self._entity(anchor)} has "{found.word}" in its name. Of the {count.cases:,} others that do and '
+                    f"have such a link, {count.holds:,} have {self._step(row, answer)}, such as {self._listed(examples)}."
+                )
+                rows.append(self._row("words", sentence, [(other, row, answer) for other in examples], count))
+        return rows
 
     def _similar(self, anchor: int, row: int, answer: int) -> dict[str, object] | None:
         holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()

@@ -47,9 +47,11 @@ def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: s
     import pandas as pd
 
     tables = {by or "overall": breakdown.table(by) for by in (None, "category", "relation")}
+    if len(by_entities := breakdown.table("entities")) > len(tables["overall"]):
+        tables["entities"] = by_entities
     if form != "table":
         joined = pd.concat(tables, names=["by"]).reset_index("by")
-        output.show(joined[["by", "category", "relation", *tables["overall"]]], form)
+        output.show(joined[["by", *list(tables)[1:], *tables["overall"]]], form)
         return
 
     behind, relations = breakdown.behind_popularity(), tables["relation"]
@@ -61,6 +63,8 @@ def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: s
         sides = tables["overall"].set_index("side").loc[["both", "head", "tail"]].set_axis(["all", "heads", "tails"])
         categories, relations = _both_sides(tables["category"], "category"), _both_sides(relations, "relation")
         largest = relations.nlargest(_LISTED, "queries")
+        if "entities" in tables:
+            sides = pd.concat([sides, _both_sides(by_entities, "entities").add_suffix(" entities", axis=0)])
         rows = pd.concat([sides, categories, largest]).iterrows()
         output.show(
             [{"": _cut(name), "queries": row["queries"], **_beside_popularity(row)} for name, row in rows], form

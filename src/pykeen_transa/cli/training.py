@@ -22,6 +22,7 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @options.names
 @options.symmetric
 @click.option("--evidence/--no-evidence", default=True, help="Weigh paths and priors, or go by the distance alone.")
+@click.option("--words/--no-words", default=True, help="Weigh names and descriptions too, or the structure alone.")
 @click.option("--hold-out/--no-hold-out", default=True, help="Set triples aside to evaluate on, or train on all.")
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
 @click.option("--epochs", type=int, help="The most epochs.")

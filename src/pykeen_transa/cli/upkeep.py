@@ -36,6 +36,7 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
 @options.names
 @options.symmetric
+@click.option("--train/--no-train", default=True, help="Train on, or let the news count at once.")
 @click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
 @options.device
 @options.progress
@@ -47,6 +48,7 @@ def update(
     directory: Path,
     names: tuple[Path, ...],
     symmetric: bool | list[str],
+    train: bool,
     overwrite: bool,
     device: str | None,
     progress: bool,
@@ -63,7 +65,7 @@ def update(
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
         updated = pykeen_transa.load(model, device).update(
-            triples, names=names or None, symmetric=symmetric, progress=progress, **layout
+            triples, names=names or None, symmetric=symmetric, train=train, progress=progress, **layout
         )
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))

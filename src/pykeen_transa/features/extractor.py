@@ -4,7 +4,7 @@ To let relations share weights, each is read along its *leading* row, the one th
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
@@ -22,8 +22,10 @@ from .links import Links
 from .neighbours import SharedNeighbours
 from .paths import Paths
 from .priors import Priors
+from .texts import Texts
+from .words import Words
 
-PAIR_FAMILIES: tuple[type[PairFamily], ...] = Links, Paths, SharedNeighbours
+PAIR_FAMILIES: tuple[type[PairFamily], ...] = Links, Paths, SharedNeighbours, Words
 
 Family = TypeVar("Family", bound=PairFamily)
 
@@ -52,16 +54,36 @@ class Extractor:
     leading_rows: Tensor
 
     @classmethod
-    def count(cls, model: Model, graph: GraphIndex, like: "Extractor | None" = None) -> Self:
+    def count(cls, model: Model, graph: GraphIndex, texts: Texts | None, like: "Extractor | None" = None) -> Self:
         """Count over a graph. Weights that were fitted on another graph need features `like` that one's."""
-        families = tuple(kind.count(graph, None if like is None else like.family(kind)) for kind in PAIR_FAMILIES)
+        if like is None:
+            counted = [kind.count(graph, None, texts) for kind in PAIR_FAMILIES]
+        else:
+            counted = [family.count(graph, family, texts) for family in like.families]
+        families = tuple(family for family in counted if family is not None)
         holders, forward = torch.from_numpy(np.diff(graph.row_starts)), row_of(torch.arange(graph.row_count // 2))
         leading = forward.where(holders[forward] >= holders[opposite(forward)], opposite(forward))
         return cls(families, ModelScore.measure(model, graph), leading)
 
-    def family(self, kind: type[Family]) -> Family:
-        """Return the family of this class."""
-        return next(family for family in self.families if isinstance(family, kind))
+    def family(self, kind: type[Family]) -> Family | None:
+        """Return the family of this class, if it is in use."""
+        return next((family for family in self.families if isinstance(family, kind)), None)
+
+    @property
+    def texts(self) -> Texts | None:
+        """The entities' texts, if words are in use."""
+        words = self.family(Words)
+        return None if words is None else words.texts
+
+    def with_texts(self, texts: Texts | None) -> Self:
+        """Put other texts in place of its own."""
+        families = (Words(texts) if texts is not None and isinstance(each, Words) else each for each in self.families)
+        return replace(self, families=tuple(families))
+
+    def versions(self) -> dict[str, int]:
+        """Return the version of each family that is in use."""
+        unused = {kind.name for kind in PAIR_FAMILIES if self.family(kind) is None}
+        return {name: version for name, version in current_versions().items() if name not in unused}
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -95,7 +117,7 @@ class Extractor:
         def part(name: str) -> dict[str, Tensor]:
             return {key.partition(".")[2]: tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}
 
-        families = tuple(kind.from_tensors(part(kind.name)) for kind in PAIR_FAMILIES)
+        families = tuple(kind.from_tensors(part(kind.name)) for kind in PAIR_FAMILIES if part(kind.name))
         forward = row_of(torch.arange(len(tensors["leading_rows"])))
         return cls(families, ModelScore(**part(ModelScore.name)), forward + tensors["leading_rows"] % 2)
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..graph.index import GraphIndex
 from .tally import Tally
+from .texts import Texts
 
 #: The smoothing count: confidence = support / (cases + 5), so that a few cases prove little.
 SMOOTHING = 5
@@ -45,8 +46,11 @@ class PairFamily(ABC):
 
     @classmethod
     @abstractmethod
-    def count(cls, graph: GraphIndex, like: Self | None) -> Self:
-        """Count over a graph. Weights that were fitted on another graph need features `like` that one's."""
+    def count(cls, graph: GraphIndex, like: Self | None, texts: Texts | None = None) -> Self | None:
+        """Count over a graph, or return None if it has nothing to go by.
+
+        :param like: The family that existing weights were fitted with, whose features these must resemble.
+        """
 
     @abstractmethod
     def collect(self, graph: GraphIndex, queries: ndarray, tally: Tally) -> int:

@@ -14,6 +14,7 @@ from ..graph.overlap import Overlaps
 from ..ops.backends.numba.simd import kernel
 from .family import SMOOTHING, Feature, PairFamily
 from .tally import Tally, finish_query, raise_to
+from .texts import Texts
 
 _LOOP, _LINKED, _TWIN = range(3)
 
@@ -30,7 +31,7 @@ class Links(PairFamily):
     overlaps: Overlaps
 
     @classmethod
-    def count(cls, graph: GraphIndex, like: Self | None) -> Self:
+    def count(cls, graph: GraphIndex, like: Self | None, texts: Texts | None = None) -> Self:
         return cls(Overlaps.of(graph.triples(), graph.row_count // 2))
 
     def collect(self, graph: GraphIndex, queries: ndarray, tally: Tally) -> int:

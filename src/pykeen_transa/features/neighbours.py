@@ -10,9 +10,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..graph.index import GraphIndex
-from ..ops.backends.numba.simd import inline, kernel
+from ..ops.backends.numba.simd import kernel
 from .family import SMOOTHING, PairFamily, by_side, confidence_features, describe_confidences
-from .tally import Tally, at, finish_query, note
+from .tally import Tally, at, finish_query, mark_answers, note, vote
+from .texts import Texts
 
 #: Weaker confidences are dropped: they would reach nearly every candidate, and say little.
 LEAST_CONFIDENCE = 0.04
@@ -34,7 +35,7 @@ class SharedNeighbours(PairFamily):
     most_peers: int
 
     @classmethod
-    def count(cls, graph: GraphIndex, like: Self | None) -> Self:
+    def count(cls, graph: GraphIndex, like: Self | None, texts: Texts | None = None) -> Self:
         groups = np.bincount(graph.group_sizes(), minlength=_PEERS + 1)[: _PEERS + 1]
         answers_per_peer = len(graph.targets) / max(1, len(graph.group_rows))
         votes = (groups * np.arange(len(groups)) ** 2).cumsum() * answers_per_peer / graph.entity_count
@@ -62,23 +63,13 @@ def _collect(graph: GraphIndex, most_peers: int, queries: ndarray, tally: Tally)
     answers, is_known = np.zeros(len(tally.values), np.int32), np.zeros(len(tally.values), np.bool_)
     for query, (anchor, row) in enumerate(queries):
         if query == 0 or row != queries[query - 1, 1]:
-            answers[:] = 0
-            for group in graph.row_groups[graph.row_starts[row] : graph.row_starts[row + 1]]:
-                answers[graph.group_sources[group]] = group + 1
+            mark_answers(graph, row, answers)
         _add_anchor_peers(graph, most_peers, anchor, row, answers, ballot, tally)
         if answers[anchor]:
             _add_candidate_peers(graph, most_peers, answers[anchor] - 1, is_known, ballot, tally)
         if not finish_query(tally, query):
             return query + 1
     return len(queries)
-
-
-@inline
-def _vote(votes: ndarray, voted: ndarray, count: int, choice: np.uint32) -> int:
-    """Add a vote, and return how many choices have any. It has no branch, which the CPU could not predict."""
-    voted[np.uint64(count)] = choice
-    votes[choice] += 1
-    return count + (votes[choice] == 1)
 
 
 @kernel
@@ -97,7 +88,7 @@ def _add_anchor_peers(
             peer = at(targets, link)
             if answers[peer] and peer != anchor:
                 for fact in range(starts[answers[peer] - 1], starts[answers[peer]]):
-                    count = _vote(votes, voted, count, at(targets, fact))
+                    count = vote(votes, voted, count, at(targets, fact))
         for position in range(count):
             candidate = at(voted, position)
             confidence, votes[candidate] = votes[candidate] / (size - 1 + SMOOTHING), 0
@@ -117,7 +108,7 @@ def _add_candidate_peers(
     for answer in known:
         is_known[answer] = True
         for edge in range(graph.edge_starts[answer], graph.edge_starts[answer + 1]):
-            count = _vote(votes, voted, count, at(graph.peer_groups, edge))
+            count = vote(votes, voted, count, at(graph.peer_groups, edge))
     for group in voted[:count]:
         size, agreeing, votes[group] = starts[group + 1] - starts[group], votes[group], 0
         if group == own or size > most_peers or agreeing / (size - 1 + SMOOTHING) < LEAST_CONFIDENCE:

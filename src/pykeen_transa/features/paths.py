@@ -13,6 +13,7 @@ from ..ops.backends.numba.simd import kernel
 from .family import PairFamily, confidence_features, describe_confidences
 from .rules import Rules, RuleTable
 from .tally import Tally, finish_query, note
+from .texts import Texts
 from .walks import END, LENGTH, PATTERN, PRODUCT, PathLimits, slot_of, walk
 
 _STEPS, _DEGREE_PRODUCT = 4, 1000
@@ -30,7 +31,7 @@ class Paths(PairFamily):
     rules: Rules
 
     @classmethod
-    def count(cls, graph: GraphIndex, like: Self | None) -> Self:
+    def count(cls, graph: GraphIndex, like: Self | None, texts: Texts | None = None) -> Self:
         steps = _STEPS if len(graph.targets) < _SPARSE_DEGREE * graph.entity_count else 2
         steps = steps if like is None else like.rules.limits.steps
         while (graph.row_count + 1) ** (steps + 1) >= 2**63:  # A rule must fit in a key.

@@ -28,6 +28,7 @@ class Priors:
         Feature("log_edges", penalty=1.0),
         Feature("log_degree", penalty=1.0),
         Feature("type_fit", start=0.5, penalty=1.0),
+        Feature("has_no_facts", penalty=1.0),
     )
 
     def __init__(self, graph: GraphIndex, rows: Tensor) -> None:
@@ -42,8 +43,10 @@ class Priors:
 
     def of(self, rows: Tensor, entities: Tensor, others: Tensor | None = None) -> Tensor:
         """Return the (features, n) priors of entities, each for its own row, and without its edge to its other."""
-        counts, degrees, fits = self._look_up(rows, entities, torch.full_like(rows, -1) if others is None else others)
-        return torch.stack([*_presence(counts), _size(degrees), fits])
+        counts, degrees, fits, is_new = self._look_up(
+            rows, entities, torch.full_like(rows, -1) if others is None else others
+        )
+        return torch.stack([*_presence(counts), _size(degrees), fits, is_new])
 
     def counts(self, rows: Tensor, entities: Tensor) -> Tensor:
         """Return how many edges of its own row each entity has."""
@@ -51,11 +54,16 @@ class Priors:
 
     def weighted(self, rows: Tensor, weights: Tensor) -> Tensor:
         """Return the (rows, entities) products of all priors with each row's weights, without listing them."""
-        graph, (presence_weights, size_weights, fit_weights) = self._graph, weights.split([2, 1, 1], dim=1)
+        graph, (presence_weights, size_weights, fit_weights, new_weights) = (
+            self._graph,
+            weights.split([2, 1, 1, 1], dim=1),
+        )
         affinities = torch.from_numpy(self._affinities[self._places[rows.numpy()]]) * fit_weights
         own_rows, starts = torch.from_numpy(graph.group_rows), torch.from_numpy(graph.source_starts).int()
         fits = embedding_bag(own_rows, affinities.T.contiguous(), starts, mode="mean", include_last_offset=True)
-        products = (size_weights * _size(torch.from_numpy(graph.degrees()).float())).add_(fits.T)
+        degrees = torch.from_numpy(graph.degrees()).float()
+        products = (size_weights * _size(degrees)).add_(fits.T)
+        products[:, degrees == 0] += new_weights
         for product, row, own in zip(products, rows.tolist(), presence_weights, strict=True):
             sources, counts = graph.sources_of(row)
             product[sources] += own @ torch.stack(_presence(torch.from_numpy(counts).float()))
@@ -102,11 +110,11 @@ def _has_target(graph: GraphIndex, group: int, target: int) -> bool:
 def _look_up(
     graph: GraphIndex, affinities: ndarray, places: ndarray, rows: ndarray, entities: ndarray, others: ndarray
 ) -> ndarray:
-    """Return each entity's number of edges of the row, its degree, and the row's mean affinity to its rows.
+    """Return each entity's number of edges of the row, its degree, its type fit, and whether it has no edge at all.
 
     :param affinities: For each row that is asked about, at its entry of `places`, a value for each row of the graph.
     """
-    found = np.zeros((3, len(rows)), np.float32)
+    found = np.zeros((4, len(rows)), np.float32)
     own, backward, total = -1, -1, 0.0
     for i in range(len(rows)):
         row, entity, place = rows[i], entities[i], places[rows[i]]
@@ -125,5 +133,5 @@ def _look_up(
                 degree -= 1
                 if graph.group_starts[backward + 1] - graph.group_starts[backward] == 1:
                     groups, own_total = groups - 1, total - affinities[place, row ^ 1]
-        found[0, i], found[1, i], found[2, i] = count, degree, own_total / max(1, groups)
+        found[0, i], found[1, i], found[2, i], found[3, i] = count, degree, own_total / max(1, groups), start == stop
     return found

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
+from ..graph.index import GraphIndex
 from ..ops.backends.numba.simd import inline, kernel
 
 #: A thread stops at about this many candidates.
@@ -56,6 +57,22 @@ def note(
     """Add a confidence to a pair of columns: the highest, and the weighted sum."""
     raise_to(values, marks, entity, column, confidence)
     values[entity, column + 1] += confidence * weight
+
+
+@inline
+def vote(votes: ndarray, voted: ndarray, count: int, choice: np.uint32) -> int:
+    """Add a vote, and return how many choices have any. It has no branch, which the CPU could not predict."""
+    voted[np.uint64(count)] = choice
+    votes[choice] += 1
+    return count + (votes[choice] == 1)
+
+
+@kernel
+def mark_answers(graph: GraphIndex, row: int, answers: ndarray) -> None:
+    """Give each entity the group of its answers under this row, plus one, or else 0."""
+    answers[:] = 0
+    for group in graph.row_groups[graph.row_starts[row] : graph.row_starts[row + 1]]:
+        answers[graph.group_sources[group]] = group + 1
 
 
 @kernel

@@ -71,6 +71,17 @@ class Labels(Known):
             prefixes={**said.prefixes, **self.prefixes},
         )
 
+    def with_texts(self, sources: Sequence[Annotations], new_entities: bool) -> Self:
+        """Add what these sources say. With `new_entities`, an id that has a text and is no label yet becomes one."""
+        labels = self
+        if new_entities:
+            listed = pd.Index({label for said in sources for label in (*said.names, *said.descriptions)}, dtype=object)
+            new = listed[~listed.isin(self.entities) & ~listed.isin(self.relations)].sort_values()
+            labels = replace(self, entities=self.entities.append(new).astype(object)) if len(new) else self
+        for said in sources:
+            labels = labels.annotated(said)
+        return labels
+
     def with_names(self, names: Names) -> Self:
         """Take one table of names for entities and relations. Where both have an id, the name is the entity's."""
         others = {label: name for label, name in names.by_id.items() if label not in self.entities}

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from ..io.layout import Layout, Triples
+from ..io.names import NameSource, read_names
 from ..io.objects import dataset_parts
 from ..io.reader import Reading, read
 from . import hold_out as drawing
-from .labels import Labels, distinct_triples, is_among, is_seen, only_seen
+from .labels import UNKNOWN, Labels, distinct_triples, is_among, is_seen, only_seen
 from .reading import Symmetric, number
 
 logger = logging.getLogger(__name__)
@@ -51,9 +52,14 @@ class Splits:
         seed: int = 0,
         negatives: Triples | None = None,
         symmetric: Symmetric = False,
+        names: NameSource | None = None,
+        new_entities: bool = False,
         **layout: Unpack[Layout],
     ) -> Self:
-        """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is."""
+        """Read the triples. With `hold_out`, draw validation triples unless given, and test ones unless either is.
+
+        With `new_entities`, the ids that only `names` or the source's texts mention join the labels, at their end.
+        """
         if hold_out:
             triples, own_validation, own_testing = dataset_parts(triples)
             validation = own_validation if validation is None else validation
@@ -62,6 +68,8 @@ class Splits:
         labels, training, false = number(reading, symmetric)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
+        said = [reading] if names is None else [reading, read_names(names, labels, encoding=layout.get("encoding"))]
+        labels = labels.with_texts(said, new_entities)
         if negatives is not None:
             false = torch.cat([false, read_negatives(negatives, labels, **layout)])
 
@@ -89,6 +97,24 @@ class Splits:
     def test_sample(self) -> Tensor:
         """The test triples that are measured by default: all of the user's, or a fair sample of many drawn ones."""
         return self.testing[: drawing.MOST] if self.testing_drawn else self.testing
+
+    @property
+    def has_facts(self) -> Tensor:
+        """Which entities are in a training triple."""
+        return self.training[:, ::2].flatten().bincount(minlength=len(self.labels.entities)) > 0
+
+    def among_trained(self, triples: Tensor) -> Tensor:
+        """Keep the triples whose entities both have training triples."""
+        seen = only_seen(triples)
+        return seen[self.has_facts[seen[:, ::2]].all(dim=1)]
+
+    def for_training(self) -> Self:
+        """Leave out the entities without facts that end the labels, as there is nothing to learn their vectors from."""
+        count = int(self.training[:, ::2].max()) + 1
+        limits = torch.tensor([count, len(self.labels.relations), count])
+        parts = {name: ids.where(ids < limits, UNKNOWN) for name, ids in vars(self).items() if isinstance(ids, Tensor)}
+        labels = dataclasses.replace(self.labels, entities=self.labels.entities[:count])
+        return dataclasses.replace(self, labels=labels, **parts) if count < len(self.labels.entities) else self
 
     def with_drawn_parts(self, seed: int, with_testing: bool) -> Self:
         """Move some of the training triples to validation, and some to testing if asked."""

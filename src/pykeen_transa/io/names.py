@@ -24,8 +24,11 @@ _Source: TypeAlias = str | os.PathLike[str] | Mapping[Any, str] | pd.Series | pd
 NameSource: TypeAlias = _Source | Sequence[_Source]
 
 
-def read_names(sources: NameSource, known: Known, *, encoding: str | None = None) -> Annotations:
-    """Return what the sources say, under the graph's own labels. An id that the graph lacks counts as an entity."""
+def read_names(sources: NameSource, known: Known, *, encoding: str | None = None, update: bool = False) -> Annotations:
+    """Return what the sources say, under the graph's own labels. An id that the graph lacks counts as an entity.
+
+    Only in an `update` may all of the ids be new.
+    """
     sources = list(sources) if isinstance(sources, list | tuple) else [sources]
     found: dict[str, Any] = {"names": {}, "descriptions": {}, "types": {}, "relation_names": {}}
     for source in sources:
@@ -36,7 +39,7 @@ def read_names(sources: NameSource, known: Known, *, encoding: str | None = None
             texts, id_column = (take_literals(table, 0, 1, 2), "") if table.is_graph else _find_texts(table, known)
             _distribute(texts, id_column, known, found)
     listed, where = {label for said in found.values() for label in said}, ", ".join(map(describe, sources))
-    if not any(map(known.has, listed)):
+    if not update and not any(map(known.has, listed)):
         examples = f"It has {sorted(listed)[:3]}, and the graph {list(known.entities[:3])}"
         raise ValueError(f"Cannot read names from {where}: none of its ids is in the graph. {examples}.")
     named = sum(label in found["names"] for label in known.entities.tolist())

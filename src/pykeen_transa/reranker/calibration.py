@@ -85,6 +85,7 @@ def _draw_anchors(reranker: Reranker, graph: GraphIndex) -> tuple[Tensor, Tensor
     all_rows, roots = opposite(reranker.extractor.leading_rows), reranker.sizes.sqrt()
     quotas = (min(_QUERIES, _SCORES / graph.entity_count) * roots / roots.sum()).ceil().clamp_min(_FEWEST_ANCHORS)
     queries, counts, generator = [], [], np.random.default_rng(0)
+    degrees = graph.degrees()
     for rows in all_rows.split(max(1, _PRIORS // graph.entity_count)):
         priors = Priors(graph, rows).weighted(rows, reranker.prior_weights(rows)).double().softmax(dim=1)
         for row, own_priors in zip(rows.tolist(), priors.numpy(), strict=True):
@@ -95,6 +96,7 @@ def _draw_anchors(reranker: Reranker, graph: GraphIndex) -> tuple[Tensor, Tensor
             # Systematic sampling, with the sources in a row: an anchor is taken where the sum passes a whole number.
             order = np.append(sources[np.argsort(sizes, kind="stable")], np.delete(np.arange(len(shares)), sources))
             taken = order[np.diff(np.floor(chances[order].cumsum() + generator.random()), prepend=0) > 0]
+            taken = taken[degrees[taken] > 0]
             queries.append(np.stack([taken, np.full(len(taken), row), taken], axis=1))
             counts.append(1 / chances[taken])
     return torch.from_numpy(np.concatenate(queries)).long(), torch.from_numpy(np.concatenate(counts))

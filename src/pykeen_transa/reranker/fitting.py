@@ -10,11 +10,13 @@ from torch.nn.functional import softplus
 
 from ..core.inverses import both_directions, opposite, relation_of
 from ..features.extractor import Extractor
+from ..features.texts import Texts
 from ..graph.index import GraphIndex
-from ..graph.labels import distinct_triples, only_seen
+from ..graph.labels import distinct_triples
 from ..graph.splits import Splits
 from .calibration import calibrate
 from .examples import Examples
+from .newcomers import Newcomers
 from .reranker import Reranker, sizes_of
 from .sampling import Sample, Sampler
 from .weights import HIDDEN, Weights
@@ -30,31 +32,42 @@ _BIAS_PENALTY = 6.0
 
 
 @torch.no_grad()
-def fit_reranker(model: Model, graph: GraphIndex, splits: Splits, irreflexive: Tensor, blind: bool = False) -> Reranker:
+def fit_reranker(
+    model: Model, graph: GraphIndex, splits: Splits, texts: Texts | None, irreflexive: Tensor, blind: bool = False
+) -> Reranker:
     """Count over the training triples, which `graph` indexes, and fit the weights on the validation triples.
 
     :param blind: Whether to leave out the model's score, as the model has trained on those.
     """
-    extractor, sizes = Extractor.count(model, graph), (graph.entity_count, graph.row_count // 2)
+    extractor, sizes = Extractor.count(model, graph, texts), (graph.entity_count, graph.row_count // 2)
     if blind:
         extractor = replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
     reranker = Reranker(extractor, Weights.start(extractor), sizes_of(graph), len(splits.known))
 
-    validation = distinct_triples(only_seen(splits.validation))
+    validation = distinct_triples(splits.among_trained(splits.validation))
     examples = Examples.choose(splits.training, validation, *sizes)
     if len(examples.revealed):
         graph = GraphIndex.of(torch.cat([splits.training, examples.revealed]), *sizes)
-    sampler = Sampler(model, graph, torch.cat([splits.training, validation]), irreflexive)
+    known = torch.cat([splits.training, validation])
+    sampler = Sampler(model, graph, known, irreflexive)
 
-    # A sample misses what its weights think unlikely. So a few triples first find better weights to draw it by.
-    chosen = examples.triples
-    for triples in (chosen[: len(chosen) // _PILOT], chosen) if len(chosen) >= _PILOT_FROM else (chosen,):
-        queries = both_directions(triples)
-        sample = Sample(*(torch.cat(parts) for parts in zip(*sampler.sample(queries, reranker), strict=True)))
-        relations = relation_of(queries[sample.numbers, 1])
-        reranker = replace(reranker, weights=_fit(extractor, graph, sample, relations))
+    chosen, newcomers = examples.triples, None
+    if texts is not None:
+        newcomers = Newcomers.hide(model, splits.training, known, texts, irreflexive, 2 * len(chosen))
+    sources = [(sampler, both_directions(chosen).view(2, -1, 3).transpose(0, 1).flatten(0, 1))]
+    sources += [] if newcomers is None else [(newcomers.sampler, newcomers.queries)]
+
+    # A sample misses what its weights think unlikely. So a few queries first find better weights to draw it by.
+    for part in (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,):
+        samples = [
+            Sample.joined(each.sample(queries[: len(queries) // part + 1], reranker)) for each, queries in sources
+        ]
+        rows = torch.cat([queries[sample.numbers, 1] for sample, (_, queries) in zip(samples, sources, strict=True)])
+        reranker = replace(reranker, weights=_fit(extractor, graph, Sample.joined(samples), relation_of(rows)))
 
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
+    if newcomers is not None:
+        weights = newcomers.calibrated(replace(reranker, weights=weights), samples[1]).weights
     linear = weights.linear + weights.linear.new_tensor([feature.assumed for feature in extractor.features])
     if blind:
         linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0

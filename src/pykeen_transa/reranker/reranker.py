@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..core.inverses import directed, opposite, relation_of
 from ..features.extractor import Extractor, FeatureBatch
+from ..features.texts import Texts
 from ..graph.index import GraphIndex
 from ..search.offsets import ScoreOffsets, SparseOffsets
 from .weights import Weights
@@ -63,9 +64,9 @@ class Reranker:
         linear, leading = self.weights.linear[relations], self.extractor.leading_rows[relations]
         return linear[:, columns.source].where((rows == leading)[:, None], linear[:, columns.target])
 
-    def carried_to(self, model: Model, graph: GraphIndex, sources: Tensor) -> Self:
+    def carried_to(self, model: Model, graph: GraphIndex, sources: Tensor, texts: Texts | None = None) -> Self:
         """Keep the weights for another model and graph, whose relation r was `sources[r]`, or is new if that is -1."""
-        extractor = Extractor.count(model, graph, like=self.extractor)
+        extractor = Extractor.count(model, graph, texts, like=self.extractor)
         as_before = 2 * torch.arange(len(sources)) + self.extractor.leading_rows[sources] % 2
         extractor = replace(extractor, leading_rows=as_before.where(sources >= 0, extractor.leading_rows))
         return replace(self, extractor=extractor, weights=self.weights.renumbered(sources), sizes=sizes_of(graph))

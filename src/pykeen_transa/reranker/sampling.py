@@ -1,6 +1,6 @@
 """A few weighted candidates that stand for all of a query's, so that fitting need not score them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -36,6 +36,11 @@ class Sample(NamedTuple):
     #: The log of how many candidates each one stands for.
     log_counts: Tensor
 
+    @classmethod
+    def joined(cls, samples: Iterable["Sample"]) -> "Sample":
+        """Put samples end to end."""
+        return cls(*(torch.cat(parts) for parts in zip(*samples, strict=True)))
+
 
 class Sampler:
     """Draws the candidates that matter most under a reranker."""
@@ -44,6 +49,7 @@ class Sampler:
         self.graph, self._model, self._irreflexive, self._entities = graph, model, irreflexive, graph.entity_count
         self._engine = QueryEngine(model, known, irreflexive, both_directions=True)
         self._known = KnownAnswers(known, 2, self._entities, len(irreflexive))
+        self._has_facts = torch.from_numpy(graph.degrees() > 0)
         self._generator = torch.Generator().manual_seed(0)
         self._row_sizes = torch.from_numpy(graph.row_sizes())
         self._edges_by_row = torch.from_numpy(graph.group_sizes()[graph.row_groups].cumsum())
@@ -111,4 +117,6 @@ class Sampler:
 
     def _is_left_out(self, batch: FeatureBatch, places: Tensor, candidates: Tensor) -> Tensor:
         triples = batch.triples(places, candidates)
-        return self._known.contain(triples) | is_forbidden(triples, self._irreflexive)
+        is_out = self._known.contain(triples) | is_forbidden(triples, self._irreflexive)
+        # No held-out triple can show how likely an entity without facts is as an answer.
+        return is_out | ~self._has_facts[candidates]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..features.extractor import Extractor
 
 #: The units of the network's one hidden layer.
-HIDDEN = 16
+HIDDEN = 32
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,19 @@
 """What a model folder holds, and how it becomes a description in JSON and named tensors."""
 
-import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 import torch
-from pykeen.nn.representation import constrainer_resolver
-from pykeen.triples import KGInfo
-from pykeen.utils import NoRandomSeedNecessary
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from ..answers.classification import Classifier
 from ..features.extractor import current_versions
 from ..graph.labels import UNKNOWN, Labels
 from ..graph.splits import Splits
 from ..plugin.model import TransA
+from ..plugin.tables import from_tables, options_of
 from ..reranker.reranker import Reranker
 from . import folder
 from .migrations import upgrade
@@ -44,12 +39,12 @@ class Contents:
         """Write the folder, in the current format."""
         model, splits = self.model, self.splits
         description = {
-            "options": _options(model),
+            "options": options_of(model),
             "inverse_triples": model.use_inverse_triples,
             "testing_drawn": splits.testing_drawn,
             "report": self.report,
             "slope": self.classifier.slope,
-            "feature_versions": None if self.reranker is None else current_versions(),
+            "feature_versions": None if self.reranker is None else self.reranker.extractor.versions(),
             "relations": splits.labels.relations.tolist(),
             "entities": splits.labels.entities.tolist(),
             "symmetric": sorted(splits.labels.symmetric),
@@ -77,8 +72,15 @@ class Contents:
         splits = Splits(labels, **triples, testing_drawn=description["testing_drawn"])
         classifier = Classifier(slope=description["slope"], **_part("classifier", tensors))
         versions = description["feature_versions"]
-        reranker = Reranker.from_tensors(_part("reranker", tensors)) if versions == current_versions() else None
-        model = _build_model(labels, description, tensors).to(device).eval()
+        reranker = (
+            Reranker.from_tensors(_part("reranker", tensors))
+            if versions and versions.items() <= current_versions().items()
+            else None
+        )
+        model = from_tables(description["options"], description["inverse_triples"], *(tensors[x] for x in _WEIGHTS))
+        if model.irreflexive_rows is not None:
+            model.irreflexive_rows.copy_(tensors["irreflexive_rows"])
+        model.to(device)
         return cls(model, splits, description["report"], classifier, reranker, versions is not None and not reranker)
 
 
@@ -87,53 +89,6 @@ def _read_labels(description: dict[str, Any]) -> Labels:
     said = description["annotations"]
     end_types = {relation: tuple(types) for relation, types in said["end_types"].items()}
     return Labels(entities, relations, frozenset(description["symmetric"]), **said | {"end_types": end_types})
-
-
-def _options(model: TransA) -> dict[str, Any]:
-    """Return the options that rebuild the model, as far as they decide its scores or a warm start from it."""
-    options = {f"metric_{name}": value for name, value in dataclasses.asdict(model.metric_rule).items()}
-    return options | {
-        "power_norm": model.interaction.power_norm,
-        "irreflexive": model.irreflexive_rows is not None,
-        "entity_constrainer": _constrainer_name(model.entity_representations[0]),
-        "relation_constrainer": _constrainer_name(model.relation_representations[0]),
-    }
-
-
-def _constrainer_name(representation: torch.nn.Module) -> str | None:
-    """Return PyKEEN's name for the constrainer. A function of the user's own has none, and is not stored."""
-    constrainer = getattr(representation, "constrainer", None)
-    return next((name for name, known in constrainer_resolver.lookup_dict.items() if known is constrainer), None)
-
-
-def _build_model(labels: Labels, description: dict[str, Any], tensors: dict[str, Tensor]) -> TransA:
-    with _NoRandomStart():
-        model = TransA(
-            triples_factory=KGInfo(len(labels.entities), len(labels.relations), description["inverse_triples"]),
-            embedding_dim=tensors["entity_vectors"].shape[1],
-            entity_initializer=torch.nn.init.zeros_,
-            relation_initializer=torch.nn.init.zeros_,
-            random_seed=NoRandomSeedNecessary,
-            **description["options"],
-        )
-    for name in _WEIGHTS:
-        getattr(model, name).data = tensors[name]
-    if model.irreflexive_rows is not None:
-        model.irreflexive_rows.copy_(tensors["irreflexive_rows"])
-    return model
-
-
-class _NoRandomStart(TorchFunctionMode):
-    """Keeps `torch.nn.Embedding` from drawing its start, in this thread only.
-
-    Drawing would change a seeded run that follows. Putting the generator back would change one in another thread.
-    """
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        return kwargs["tensor"] if func is torch.nn.init.normal_ else func(*args, **kwargs)
 
 
 def _part(name: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -33,6 +33,7 @@ def _from_version_2(description: dict[str, Any], tensors: dict[str, Tensor]) -> 
     description["feature_versions"] = {} if "evidence" in parts else None
     # Thresholds from the training triples mean that the graph was too small for evidence, not that it was declined.
     report["evidence"] = "evidence" in parts or report.get("thresholds_from") == "training"
+    report["words"] = False
     report["hold_out"] = len(tensors["validation"]) > 0 or description["testing_drawn"]
 
     names, entities, relations = parts.get("names", {}), set(description["entities"]), set(description["relations"])

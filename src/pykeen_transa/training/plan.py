@@ -19,6 +19,7 @@ class Plan:
     hold_out: bool = True
     early_stopping: bool = True
     evidence: bool = True
+    words: bool = True
     #: Whether the finished model may replace another.
     overwrite: bool = False
     #: Whether the run began under version 0.1, which drew the held-out triples in another way.
@@ -28,6 +29,11 @@ class Plan:
     def epochs(self) -> int:
         """The most epochs."""
         return self.options["training_kwargs"]["num_epochs"]
+
+    @property
+    def uses_words(self) -> bool:
+        """Whether words count. They are part of the evidence."""
+        return self.evidence and self.words
 
     def identity(self, splits: Splits) -> dict[str, Any]:
         """Describe the options and the triples in one flat dict, which is a model's `report["run"]`."""

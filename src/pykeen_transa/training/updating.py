@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ..core import inverses
+from ..features.new_entities import spread_out
 from ..graph.growth import grow
 from ..graph.reading import Symmetric
 from ..graph.splits import Splits
@@ -18,6 +18,7 @@ from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
 from ..io.reader import read
 from ..plugin.model import TransA
+from ..plugin.tables import with_tables
 from . import settings
 from .monitor import train_to_the_end
 from .plan import Plan, options_of
@@ -37,6 +38,7 @@ def update(
     triples: Triples,
     names: NameSource | None,
     symmetric: Symmetric,
+    train: bool,
     progress: bool,
     layout: Layout,
 ) -> tuple[TransA, Splits, dict[str, Any]]:
@@ -46,29 +48,37 @@ def update(
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
     options = options_of(report["run"])
-    reading = read(triples, known=splits.labels, update=True, **layout)
-    splits, new = grow(splits, reading, symmetric, options["random_seed"] if report["hold_out"] else None)
+    had_facts, said, new = splits.has_facts, [], splits.training[:0]
+    if names is None or not (isinstance(triples, Sized) and len(triples) == 0):
+        said.append(reading := read(triples, known=splits.labels, update=True, **layout))
+        splits, new = grow(splits, reading, symmetric, options["random_seed"] if train and report["hold_out"] else None)
     if names is not None:
-        said = read_names(names, splits.labels, encoding=layout.get("encoding"))
-        splits = dataclasses.replace(splits, labels=splits.labels.annotated(said))
+        said.append(read_names(names, splits.labels, encoding=layout.get("encoding"), update=True))
+    splits = dataclasses.replace(splits, labels=splits.labels.with_texts(said, new_entities=report["words"]))
     history = {key: report[key] for key in ("epochs", "best_epoch", "interrupted", "hold_out")}
     # The options stay those of the first run, so that the next update starts from them too.
     history |= {"updates": report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}
-    return train_on(model, options, splits, new, progress), splits, history
+    tables = starting_point(model, splits, new, had_facts)
+    if train and len(new):
+        return train_on(model, options, splits, new, tables, progress), splits, history
+    return with_tables(model, *tables), splits, history
 
 
-def train_on(model: TransA, options: Mapping[str, Any], splits: Splits, new: Tensor, progress: bool) -> TransA:
+def train_on(
+    model: TransA, options: Mapping[str, Any], splits: Splits, new: Tensor, tables: tuple[Tensor, ...], progress: bool
+) -> TransA:
     """Return a copy of the model that has learned the new triples too.
 
     :param options: Those of the run that trained it.
     :param splits: The grown graph, in which the model's ids still hold.
     :param new: The training triples that the model has not seen.
+    :param tables: Its `starting_point`.
     """
     # The more of the graph is new, the closer the update comes to a first run.
     novelty = len(new) / len(splits.training)
     epochs = math.ceil(Plan(dict(options)).epochs * max(_EPOCH_SHARE, novelty))
     options = _slowed(settings.override(options, None, epochs, None), model, max(_RATE_SHARE, novelty))
-    entities, relations, weights = starting_point(model, splits, new)
+    entities, relations, weights = tables
     options["model_kwargs"] |= {
         "entity_initializer": partial(_copy_into, entities),
         "relation_initializer": partial(_copy_into, relations),
@@ -81,16 +91,18 @@ def train_on(model: TransA, options: Mapping[str, Any], splits: Splits, new: Ten
 
 
 @torch.no_grad()
-def starting_point(model: TransA, splits: Splits, new: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def starting_point(model: TransA, splits: Splits, new: Tensor, had_facts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the entity vectors, translations and metric weights of the grown graph.
 
-    A new entity starts where its triples put it, at the mean of h + r and t - r. A new relation starts at the mean of
-    t - h, with the mean of the old matrices.
+    A new entity starts where its triples put it, at the mean of h + r and t - r, or halfway from there to where its
+    words had put it. A new relation starts at the mean of t - h, with the mean of the old matrices.
     """
     rows = len(splits.labels.relations)
     if model.use_inverse_triples:
         new, rows = inverses.both_directions(new), inverses.row_of(rows)
     entities, placed = _with_mean_rows(model.entity_vectors.cpu(), len(splits.labels.entities))
+    by_words, placed[: len(had_facts)] = entities[: len(had_facts)][~had_facts], had_facts
+    is_old = placed.clone()
     relations, learned = _with_mean_rows(model.relation_vectors.cpu(), rows)
     weights, _ = _with_mean_rows(model.metric_weights.cpu(), rows)
     if weights.ndim == 3:  # Rounding may leave a mean of symmetric matrices asymmetric.
@@ -103,21 +115,10 @@ def starting_point(model: TransA, splits: Splits, new: Tensor) -> tuple[Tensor, 
         forward = placed[heads]
         places = torch.where(forward[:, None], entities[heads] + relations[kinds], entities[tails] - relations[kinds])
         _set_means(entities, placed, torch.where(forward, tails, heads), places)
-    old = model.num_entities
-    entities[old:] = _spread_out(entities[old:], entities[:old])
+    waiting = (~had_facts).nonzero()[:, 0]
+    entities[waiting] = (entities[waiting] + by_words) / 2
+    entities[~is_old] = spread_out(entities[~is_old], entities[is_old])
     return entities, relations, weights
-
-
-def _spread_out(new: Tensor, old: Tensor) -> Tensor:
-    """Add the noise that takes new vectors as far from the centre as old ones are.
-
-    A mean of neighbours lies close to everything, so its guesses would crowd out all other answers.
-    """
-    centre = old.mean(dim=0)
-    usual = (old - centre).square().sum(dim=1).median()
-    offsets = (new - centre).square().sum(dim=1, keepdim=True)
-    noise = old.std(dim=0) * torch.randn(new.shape, generator=torch.Generator().manual_seed(0))
-    return new + normalize(noise) * (usual - offsets).clamp_min(0).sqrt()
 
 
 def _with_mean_rows(table: Tensor, rows: int) -> tuple[Tensor, Tensor]:

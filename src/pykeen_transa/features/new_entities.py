@@ -1,0 +1,37 @@
+"""Vectors for entities that a TransA has not trained on."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..plugin.model import TransA
+from ..plugin.tables import with_tables
+from .texts import Texts
+
+
+@torch.no_grad()
+def with_vectors_from_words(model: TransA, texts: Texts | None, has_facts: Tensor) -> TransA:
+    """Return a model in which each entity without facts lies amid those with the nearest texts. It may have more."""
+    if has_facts.all():
+        return model
+    vectors = model.entity_vectors.cpu()
+    trained = vectors[has_facts[: len(vectors)]]
+    centre, means = trained.mean(dim=0), trained.new_zeros(int((~has_facts).sum()), trained.shape[1])
+    if texts is not None:
+        weights = texts.nearest.matrix(len(has_facts))[(~has_facts).numpy()][:, has_facts.numpy()].power(3)
+        means = torch.from_numpy(weights @ (trained - centre).numpy() / (weights.sum(axis=1)[:, None] + 1e-3))
+    table = vectors.new_empty(len(has_facts), vectors.shape[1])
+    table[has_facts], table[~has_facts] = trained, spread_out(centre + means.to(centre), trained)
+    return with_tables(model, table, model.relation_vectors, model.metric_weights)
+
+
+def spread_out(new: Tensor, old: Tensor) -> Tensor:
+    """Add the noise that takes new vectors as far from the centre as old ones are.
+
+    A mean of neighbours lies close to everything, so its guesses would crowd out all other answers.
+    """
+    centre = old.mean(dim=0)
+    usual = (old - centre).square().sum(dim=1).median()
+    offsets = (new - centre).square().sum(dim=1, keepdim=True)
+    noise = old.std(dim=0) * torch.randn(new.shape, generator=torch.Generator().manual_seed(0))
+    return new + normalize(noise) * (usual - offsets).clamp_min(0).sqrt()

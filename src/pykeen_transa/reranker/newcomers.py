@@ -1,0 +1,84 @@
+"""Learning to answer for an entity without facts, from entities that are hidden whole."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from pykeen.models import Model
+from torch import Tensor
+
+from ..core.inverses import both_directions, relation_of
+from ..features.new_entities import with_vectors_from_words
+from ..features.texts import Texts
+from ..graph.index import GraphIndex
+from ..plugin.model import TransA
+from .calibration import MISSING_SHARE
+from .reranker import Reranker
+from .sampling import Sample, Sampler
+
+#: The share of the entities that is hidden, and the most of them.
+_SHARE, _ENTITIES = 0.04, 1500
+#: The most queries, as a share of those about held-out triples.
+_QUERIES = 0.3
+#: A row's own intercept is trusted as far as its queries outnumber this.
+_PRIOR_QUERIES = 10
+
+
+class Newcomers(NamedTuple):
+    """Queries about hidden entities, and a sampler of the graph without them."""
+
+    #: (n, 3), as (hidden anchor, row, answer).
+    queries: Tensor
+    #: How many answers each has in all.
+    answers: Tensor
+    sampler: Sampler
+
+    @classmethod
+    def hide(
+        cls, model: Model, training: Tensor, known: Tensor, texts: Texts, irreflexive: Tensor, asked: int
+    ) -> Self | None:
+        """Hide some entities with words, and place them by those alone. `asked` is the number of other queries."""
+        if not isinstance(model, TransA):
+            return None
+        generator = torch.Generator().manual_seed(0)
+        has_facts = training[:, ::2].flatten().bincount(minlength=model.num_entities) > 0
+        choices = (has_facts & torch.from_numpy(np.diff(texts.index.text.of_entity.starts) > 0)).nonzero()[:, 0]
+        hidden = choices[
+            torch.randperm(len(choices), generator=generator)[: min(_ENTITIES, int(_SHARE * len(choices)))]
+        ]
+        others = training[~torch.isin(training[:, ::2], hidden).any(dim=1)]
+        graph = GraphIndex.of(others, model.num_entities, len(irreflexive))
+        has_facts = torch.from_numpy(graph.degrees() > 0)
+
+        edges = both_directions(training)
+        edges = edges[torch.isin(edges[:, 0], hidden) & has_facts[edges[:, 2]]]
+        if not len(edges):
+            return None
+        _, places, sizes = edges[:, :2].unique(dim=0, return_inverse=True, return_counts=True)
+        # A hidden hub would otherwise have all the queries, and new entities are seldom hubs.
+        chosen = torch.multinomial(
+            sizes[places].float().rsqrt(), min(len(edges), int(_QUERIES * asked) + 1), generator=generator
+        )
+        sampler = Sampler(with_vectors_from_words(model, texts, has_facts), graph, known, irreflexive)
+        return cls(edges[chosen], sizes[places[chosen]], sampler)
+
+    def calibrated(self, reranker: Reranker, sample: Sample) -> Reranker:
+        """Set the weights for having no facts, so that such an entity lacks the usual share of a usual entity's facts.
+
+        :param sample: That of these queries.
+        """
+        rows, answers = self.queries[sample.numbers, 1], self.answers[sample.numbers]
+        extractor, weights = reranker.extractor, reranker.weights
+        scores = weights.score(sample.features, relation_of(rows), extractor.columns.pair) + sample.log_counts
+        # The sample has one true answer in place of all.
+        scores[:, 0] += answers.log()
+        shifts = (MISSING_SHARE * answers).log() - scores.logsumexp(dim=1)
+        row_count = 2 * len(weights.linear)
+        totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
+        by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
+
+        linear, names = weights.linear.clone(), [feature.name for feature in extractor.features]
+        linear[:, names.index("source.has_no_facts")] += by_row[extractor.leading_rows]
+        linear[:, names.index("target.has_no_facts")] += by_row[extractor.leading_rows ^ 1]
+        return replace(reranker, weights=replace(weights, linear=linear))
