@@ -2,8 +2,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The version that the figures were measured with. The package itself takes any from setup.cfg's range.
-TORCH ?= torch==2.13.0
 # Where test-lowest and test-newest keep their environments.
 ENVS ?= build
 PYTEST_OPTIONS ?= --numprocesses 2 --dist loadfile
@@ -12,7 +10,6 @@ PYTEST_OPTIONS ?= --numprocesses 2 --dist loadfile
 
 $(VENV)/ready: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 

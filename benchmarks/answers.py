@@ -12,7 +12,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from pykeen_transa import Breakdown, TrainedTransA, load
-from pykeen_transa.trained import calibrate_and_measure
+from pykeen_transa.training.finishing import calibrate_and_measure
 
 SETS = ["fb15k237", "wn18rr", "codex-s", "fb15k", "wn18", "kinships", "umls"]
 COLUMNS = ["Data", "Popularity", "Evidence alone", "TransA alone", "Both", "Hits@10", "Seconds"]
@@ -31,6 +31,7 @@ def timed_fit(data: Path, name: str, folder: Path) -> float:
     if not record.exists():
         training, validation, test = split_files(data, name)
         command = ["-m", "pykeen_transa", "fit", training, "--validation", validation, "--test", test, "-o", folder]
+        command += ["--no-words"]
         started = time.perf_counter()
         subprocess.run([sys.executable, *command], check=True, capture_output=True)
         record.write_text(f"{time.perf_counter() - started:.1f}")
@@ -41,7 +42,7 @@ def evidence_alone(trained: TrainedTransA) -> dict[str, float]:
     """Fit the weights anew beside a model whose distances are all the same."""
     blind = copy.deepcopy(trained.model)
     blind.entity_vectors.data.zero_()
-    return calibrate_and_measure(blind, trained.splits, {}, metrics=False).rank().summary()
+    return TrainedTransA.of(calibrate_and_measure(blind, trained.splits, {}, metrics=False)).rank().summary()
 
 
 def transa_alone(trained: TrainedTransA) -> dict[str, float]:

@@ -19,10 +19,10 @@ from graphs import Graph, generate
 from pykeen.training.callbacks import TrainingCallback
 from tabulate import tabulate
 
-from pykeen_transa import load
+from pykeen_transa import TrainedTransA, load
 from pykeen_transa.graph.splits import Splits
-from pykeen_transa.trained import calibrate_and_measure
 from pykeen_transa.training import settings
+from pykeen_transa.training.finishing import calibrate_and_measure
 from pykeen_transa.training.pipeline import train
 
 
@@ -53,7 +53,7 @@ def measure(path: Path) -> dict[str, tuple[float, float]]:
         model: Any = train(splits, options, "cpu").model
     gc.collect()
     with step("count, weigh and calibrate"):
-        trained = calibrate_and_measure(model, splits, {}, metrics=False)
+        trained = TrainedTransA.of(calibrate_and_measure(model, splits, {}, metrics=False))
     with step("rank 1,000 triples"):
         trained.rank(splits.labels.decode(splits.testing[:1000]))
     with step("save"):

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,10 +22,8 @@ PLANTED, ABOUT_NEW, ABOUT_OLD = 0.01, 0.01, 0.01
 #: The largest relations, whose top 100 are compared.
 RELATIONS = 5
 
-Result = TypeVar("Result")
 
-
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     # On one thread, CPU time is the same as the time that passes, but other work on the machine does not add to it.
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     started = clock()

@@ -16,14 +16,14 @@ from pykeen.triples import CoreTriplesFactory
 from simulated_device import DEVICE, simulated_device
 from test_features import all_paths, edges_of
 
-from pykeen_transa import load
-from pykeen_transa.answers.popularity import popularity_ranks
+from pykeen_transa import TrainedTransA, load
+from pykeen_transa.answers.baselines import popularity_ranks
 from pykeen_transa.core.inverses import both_directions
 from pykeen_transa.graph.index import GraphIndex
 from pykeen_transa.graph.labels import Labels
 from pykeen_transa.graph.names import Names
 from pykeen_transa.graph.splits import Splits
-from pykeen_transa.trained import calibrate_and_measure
+from pykeen_transa.training import finishing
 
 COLUMNS = ["head", "relation", "tail"]
 
@@ -39,6 +39,10 @@ def test_popularity_ranks():
         expected.append(1 + (others > counts[row, answer]).sum() + (others == counts[row, answer]).sum() / 2)
     found = popularity_ranks(GraphIndex.of(training, 15, 3), both_directions(test), torch.cat([training, test]))
     assert found.tolist() == expected
+
+
+def calibrate_and_measure(*arguments, **options):
+    return TrainedTransA.of(finishing.calibrate_and_measure(*arguments, **options))
 
 
 def weighed(splits, inverse=False, **options):

@@ -39,7 +39,6 @@ def test_a_pickle_scores_and_starts_again(name):
     helpers.assert_valid_matrices(model.reset_parameters_().metric_matrices)
 
 
-@pytest.mark.skipif(np.__version__.startswith("1."), reason="the checkpoint has arrays that NumPy 2 pickled")
 def test_a_checkpoint_resumes(tmp_path):
     shutil.copy(STORED / "checkpoint.pt", tmp_path)
     helpers.assert_close(scores(train(4, tmp_path)), SCORES["resumed"])

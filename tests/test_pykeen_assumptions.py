@@ -57,7 +57,9 @@ def test_the_order_of_events_in_training():
 
         def post_batch(self, batch, **_):
             assert {"positives", "negatives"} <= batch.keys(), "adaptation: the paper's rule reads these"
-            assert all(map(torch.equal, self.before, model.parameters())), "callback: it runs before the step"
+            assert all(map(torch.equal, self.before, model.parameters(), strict=False)), (
+                "callback: it runs before the step"
+            )
 
         def post_epoch(self, epoch, **_):
             events.append(f"epoch {epoch}")

@@ -62,7 +62,6 @@ def test_functional_gradients():
         assert_close(gradients[name], parameter.grad)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.13", reason="torch 2.7, 2.8 and 2.10 raise in the backward pass")
 def test_a_compiled_step_adapts_the_matrices_as_a_plain_one_does():
     plain, recorded = AllMethods("full").model, AllMethods("full").model
     compiled = torch.compile(recorded.score_hrt, backend="aot_eager", fullgraph=True)

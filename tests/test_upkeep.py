@@ -119,7 +119,7 @@ def test_an_update_learns_the_news_and_keeps_the_rest():
 def test_new_labels_start_from_their_neighbours_and_not_in_the_middle():
     old = first()
     splits, new = grow(old.splits, read(NEWS))
-    entities, relations, _ = starting_point(old.model, splits, new)
+    entities, relations, _ = starting_point(old.model, splits, new, old.splits.has_facts)
     vectors = pd.DataFrame(entities.numpy(), splits.labels.entities)
     nearest = (vectors.iloc[:-4] - vectors.loc["new"]).pow(2).sum(axis=1).nsmallest(5).index
     assert nearest.str.startswith("3 ").all()

@@ -8,16 +8,19 @@ from contextlib import nullcontext
 from os import PathLike
 from typing import Any, Unpack
 
+from .answers.fitted import Fitted
 from .core.devices import resolve_device
 from .graph.labels import is_seen
 from .graph.reading import Symmetric
 from .graph.splits import Splits
 from .io.layout import Layout, Triples
 from .io.names import NameSource
+from .io.vectors import VectorSource
 from .storage.destination import Destination, claim
-from .trained import TrainedTransA, calibrate_and_measure
+from .trained import TrainedTransA
 from .training import settings, version_1
 from .training.checkpoint import Checkpoint
+from .training.finishing import calibrate_and_measure
 from .training.interruptions import holding_back_ctrl_c
 from .training.monitor import Monitor, train_to_the_end
 from .training.plan import Plan, check_numbers
@@ -36,6 +39,7 @@ def fit(
     testing: Triples | None = None,
     negatives: Triples | None = None,
     names: NameSource | None = None,
+    vectors: VectorSource | None = None,
     symmetric: Symmetric = False,
     evidence: bool = True,
     words: bool = True,
@@ -62,6 +66,8 @@ def fit(
     :param names: Names, descriptions and types for the ids: a file, a DataFrame, a mapping, or a list of those.
         Queries may use the names, and answers show them. Types rule out answers of the wrong type. An id that only
         ``names`` has is an entity without facts, which is answered for by its words.
+    :param vectors: Your own vectors for the ids, such as a sentence encoder's, which serve beside the words: a file
+        or a DataFrame with an id and its numbers in each row, or a mapping.
     :param symmetric: True, or the relations that hold both ways. A source that says it is undirected needs none.
     :param evidence: With False, answer by TransA's distance alone, and not by the graph's paths and priors too.
     :param words: With False, go by the graph's structure alone, and not by its names and descriptions too.
@@ -80,6 +86,8 @@ def fit(
     """
     resolve_device(device)
     check_numbers(seed, epochs=epochs)
+    if vectors is not None and not (words and evidence):
+        raise ValueError("`vectors` serve beside the words, so they need `words` and `evidence`.")
     if resume and directory is None:
         raise ValueError("`resume` needs the directory of the run")
     experiment = None if config is None else settings.read_experiment(config)
@@ -107,6 +115,7 @@ def fit(
             negatives,
             symmetric,
             names,
+            vectors,
             plan.uses_words,
             **layout,
         )
@@ -142,9 +151,10 @@ def carry_out(
 
     with holding_back_ctrl_c("Finishing the model") as pressed:
         model, report = monitor.best_model(), monitor.report() | {"hold_out": plan.hold_out}
-        trained = calibrate_and_measure(
+        fitted = calibrate_and_measure(
             model, splits, report, evidence=plan.evidence, words=plan.uses_words, like=rehearsed, progress=progress
         )
+        trained = TrainedTransA.of(fitted)
         if destination is not None:
             _save(trained, destination, plan.overwrite)
     if not {"validation", "test"} & trained.report.keys():
@@ -169,7 +179,7 @@ def _plan(saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: 
     return plan if seed is None else dataclasses.replace(plan, split_seed=int(seed))
 
 
-def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> TrainedTransA | None:
+def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> Fitted | None:
     """For a run without validation triples, return a shorter run's model that had some, if the graph can spare any.
 
     A model scores its own training triples too well, so thresholds chosen on those would call most new facts false.

@@ -3,11 +3,9 @@
 import dataclasses
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,32 +16,26 @@ from torch import Tensor
 from .answers import discovery, explanation, prediction
 from .answers.breakdown import Breakdown
 from .answers.calibrated import CalibratedScorer
-from .answers.classification import Classifier
-from .answers.domains import Domains
+from .answers.fitted import Fitted
 from .answers.negatives import draw_negatives, sample
 from .answers.neighbours import nearest
-from .answers.presenting import Presenter, distance_column, name_columns, names_of
+from .answers.presenting import distance_column, name_columns, names_of
+from .answers.promises import check_promises
 from .answers.pykeen_model import CombinedModel
-from .answers.reasons import Reasons
-from .answers.scorer import Scorer
 from .answers.tested import Tested
 from .core.devices import resolve_device
 from .core.inverses import row_of
-from .core.irreflexive import irreflexive_relations
 from .features.embedding import directions
-from .features.new_entities import with_vectors_from_words
-from .features.texts import Texts
-from .graph.growth import MUCH_GROWTH
-from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_seen, is_unknown
+from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_unknown
 from .graph.reading import Symmetric
-from .graph.splits import Splits, read_negatives
+from .graph.splits import Splits, read_negatives, true_ids
 from .io.layout import Layout, Triples
 from .io.names import NameSource
 from .io.reader import Reading, read
+from .io.vectors import VectorSource
 from .plugin.model import TransA
-from .reranker.reranker import Reranker
-from .search.engine import QueryEngine
 from .storage.contents import Contents
+from .training.finishing import calibrate_and_measure, weighed_anew
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,33 +48,23 @@ logger = logging.getLogger(__name__)
 _PLOTTED_TRIPLES = 1000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class TrainedTransA:
+class TrainedTransA(Fitted):
     """What :func:`fit`, :func:`load` and :func:`from_pipeline` return.
 
     One score ranks and classifies a triple. It weighs TransA's distance and the graph's evidence, and is the log-odds
     that the triple is a missing fact. In a model without evidence it is minus the distance.
-    """
 
-    #: The PyKEEN model.
-    model: Model
-    #: Its labels, and its training, validation and test triples.
-    splits: Splits
-    #: Its thresholds.
-    classifier: Classifier
-    #: How it was trained, and its ``validation`` and ``test`` metrics where there are any.
-    report: dict[str, Any] = field(default_factory=dict)
-    #: How it weighs the evidence, or None if it answers by distance alone.
-    reranker: Reranker | None = None
+    :ivar model: The PyKEEN model.
+    :ivar labels: The ``entities`` and ``relations``, in the order of their ids.
+    :ivar splits: The training, validation and test triples.
+    :ivar classifier: The thresholds.
+    :ivar report: How it was trained, and its ``validation`` and ``test`` metrics where there are any.
+    :ivar reranker: How it weighs the evidence, or None if it answers by distance alone.
+    """
 
     def __repr__(self) -> str:
         model = self.model
         return f"<TrainedTransA: {model.num_entities} entities, {model.num_real_relations} relations>"
-
-    @property
-    def labels(self) -> Labels:
-        """The ``entities`` and ``relations``, in the order of their ids."""
-        return self.splits.labels
 
     def predict(
         self,
@@ -111,9 +93,9 @@ class TrainedTransA:
         if parts.count(None) != 1:
             raise ValueError("Give exactly two of head, relation and tail.")
         query, target = torch.tensor([self.labels.find_triple(*parts)]), COLUMNS[parts.index(None)]
-        engine, domains = self._engine_for(include_known), self._domains_for(any_type)
-        _, triples, scores = prediction.complete(self._presenter, engine, domains, query, target, k, candidates)
-        return self._presenter.table(triples, scores, ~is_unknown(query))
+        engine, domains = self.engine(include_known), self.domains(any_type)
+        _, triples, scores = prediction.complete(self.presenter, engine, domains, query, target, k, candidates)
+        return self.presenter.table(triples, scores, ~is_unknown(query))
 
     def predict_many(
         self,
@@ -131,8 +113,8 @@ class TrainedTransA:
         ``layout`` takes :func:`read_triples`' reading options, such as ``columns``.
         """
         rows = self._read_questions(queries, layout, with_gaps=True).rows
-        engine, domains = self._engine_for(include_known), self._domains_for(any_type)
-        return prediction.answer(self._presenter, engine, domains, rows, k, candidates)
+        engine, domains = self.engine(include_known), self.domains(any_type)
+        return prediction.answer(self.presenter, engine, domains, rows, k, candidates)
 
     def discover(
         self,
@@ -160,9 +142,9 @@ class TrainedTransA:
         head_id, relation_id, tail_id = self.labels.find_triple(head, relation, tail)
         ends = self._choices("head", head_id, heads), self._choices("tail", tail_id, tails)
         relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
-        domains = self._domains_for(any_type)
-        found = discovery.discover(self._presenter, self._engine, domains, relations, *ends, k, progress)
-        return self._presenter.table(*found, given=~is_unknown(torch.tensor([head_id, relation_id, tail_id])))
+        domains = self.domains(any_type)
+        found = discovery.discover(self.presenter, self.engine(), domains, relations, *ends, k, progress)
+        return self.presenter.table(*found, given=~is_unknown(torch.tensor([head_id, relation_id, tail_id])))
 
     def similar(self, entity: str, k: int = 10, *, relation: str | None = None, any_type: bool = False) -> pd.DataFrame:
         """Return an entity's k nearest others: ``entity``, ``distance`` and, where there are names, ``name``.
@@ -173,9 +155,7 @@ class TrainedTransA:
         prediction.check_k(k)
         relation_id = None if relation is None else self.labels.find("relation", str(relation))
         entity_id = self.labels.find("head", str(entity))
-        ids, distances = nearest(
-            self._transa(), entity_id, k, relation_id, self._domains_for(any_type).peers(entity_id)
-        )
+        ids, distances = nearest(self._transa(), entity_id, k, relation_id, self.domains(any_type).peers(entity_id))
         table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
         return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.names_of("head") else table
 
@@ -191,8 +171,8 @@ class TrainedTransA:
         reading = self._read_questions(triples, layout)
         ids = self.labels.encode(reading.rows)
         problems = self.labels.problems(reading.rows, is_unknown(ids).numpy())
-        judged = self.classifier.judge(self._scorer, ids, true_share).assign(
-            distance=distance_column(self._scorer, ids),
+        judged = self.classifier.judge(self.scorer, ids, true_share).assign(
+            distance=distance_column(self.scorer, ids),
             in_training=is_among(ids, self.splits.training).numpy(),
             held_out=is_among(ids, self.splits.known[len(self.splits.training) :]).numpy(),
             **name_columns(self.labels, ids),
@@ -209,9 +189,8 @@ class TrainedTransA:
         comes from the training triples, and never from one that is ranked.
         """
         tested = Tested.choose(self.splits, triples, include_trained, layout)
-        breakdown = Breakdown.of(
-            self._training_scorer.without(tested.true), tested.true, self.splits.known, self.labels
-        )
+        scorer = self.training_scorer.without(tested.true)
+        breakdown = Breakdown.of(scorer, tested.true, self.splits.known, self.labels, neighbours=triples is not None)
         return dataclasses.replace(breakdown, trained=tested.trained)
 
     def evaluate(
@@ -222,8 +201,16 @@ class TrainedTransA:
         include_trained: bool = False,
         **layout: Unpack[Layout],
     ) -> pd.DataFrame:
-        """Return :meth:`rank`'s metrics ``by`` ``"relation"``, ``"category"`` or, with None, overall."""
+        """Return :meth:`rank`'s metrics ``by`` ``"relation"``, ``"category"``, ``"entities"`` or None."""
         return self.rank(triples, include_trained=include_trained, **layout).table(by)
+
+    def check_promises(self, later: Triples, *, progress: bool = True, **layout: Unpack[Layout]) -> pd.DataFrame:
+        """Hold the probabilities against facts that were added later, with a row for known and for new ``entities``.
+
+        The probabilities of so many best ``answers`` sum to ``promised``, and ``found`` of them are among these facts.
+        For known entities the answers are :meth:`discover`'s, and for each new one its top ten.
+        """
+        return check_promises(self, true_ids(read(later, known=self.labels, **layout), self.labels), progress)
 
     def evaluate_classification(
         self,
@@ -246,15 +233,16 @@ class TrainedTransA:
             false = given if triples is None else torch.cat([false, given])
         elif not len(false):
             false = draw_negatives(tested.true, self.splits.known, self.model.num_entities, seed)
-        return self.classifier.report(self._training_scorer.without(tested.true), tested.true, false, self.labels)
+        return self.classifier.report(self.training_scorer.without(tested.true), tested.true, false, self.labels)
 
     def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
         """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
 
-        ``kind`` is ``known``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a sentence. The pattern
-        ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those that it cites.
+        ``kind`` is ``known``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a sentence.
+        The pattern ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those
+        that it cites.
         """
-        return self._reasons.table(*self.labels.find_triple(head, relation, tail))
+        return self.reasons.table(*self.labels.find_triple(head, relation, tail))
 
     def explain(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> pd.DataFrame:
         """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences.
@@ -269,7 +257,7 @@ class TrainedTransA:
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
         return explanation.contributions(self._transa(), torch.tensor(self.labels.find_triple(head, relation, tail)))
 
-    def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> "Figure":
+    def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> Figure:
         """Draw :meth:`explain`'s answer for a relation, or for a triple below its paths. This needs matplotlib."""
         from .answers import plots
 
@@ -278,7 +266,7 @@ class TrainedTransA:
         table = self.explain(head, relation, tail)
         if head is not None:
             ids = self.labels.find_triple(head, relation, tail)
-            return plots.triple_figure(self._reasons.title(*ids), self._reasons.drawn_paths(*ids), table)
+            return plots.triple_figure(self.reasons.title(*ids), self.reasons.drawn_paths(*ids), table)
         known = self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
@@ -299,7 +287,7 @@ class TrainedTransA:
 
         self._transa("An audit trains TransA again")
         return audit(
-            CalibratedScorer(self._training_scorer, self.classifier),
+            CalibratedScorer(self.training_scorer, self.classifier),
             self.splits,
             self.report.get("run"),
             true_share,
@@ -311,43 +299,25 @@ class TrainedTransA:
         triples: Triples = (),
         *,
         names: NameSource | None = None,
+        vectors: VectorSource | None = None,
         symmetric: Symmetric = False,
         train: bool = True,
         progress: bool = True,
         **layout: Unpack[Layout],
-    ) -> "TrainedTransA":
+    ) -> TrainedTransA:
         """Return a new model that has learned these triples too, with their new entities and relations.
 
         It trains on briefly, and keeps this one's settings and held-out triples. Once the graph has grown by a tenth,
         the evidence is weighed anew. This one does not change.
 
-        :param names: Names, descriptions and types for the new ids, as in :func:`fit`.
+        :param names: Names, descriptions and types for the new ids, as in :func:`fit`; likewise ``vectors``.
         :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
         :param train: With False, the news count at once, with no training and no new metrics.
         """
-        from .training.updating import update
+        from .training.updating import News, update
 
-        model = self._transa("An update trains a TransA on")
-        model, splits, report = update(
-            model, self.splits, self.report, triples, names, symmetric, train, progress, layout
-        )
-        evidence, words, reranker = self.report["evidence"], self.report["words"], self.reranker
-        report |= {"evidence": evidence, "words": words}
-        has_grown = reranker is None or len(splits.known) > (1 + MUCH_GROWTH) * reranker.fitted_on
-        gains_words = words and names is not None and (reranker is None or reranker.extractor.texts is None)
-        if evidence and (has_grown or gains_words):
-            return _fitted_anew(model, splits, report, progress)
-        if train or reranker is None or len(splits.labels.relations) > len(self.labels.relations):
-            options = {"evidence": evidence, "words": words, "metrics": train, "progress": progress}
-            return calibrate_and_measure(model, splits, report, like=self, **options)
-        # A few more triples hardly change what was counted over the whole graph.
-        texts = reranker.extractor.texts
-        if texts is not None and (names is not None or splits.labels.entities.size > self.labels.entities.size):
-            texts = Texts.of(splits.labels, splits.has_facts.numpy(), texts, self.labels)
-            reranker = dataclasses.replace(reranker, extractor=reranker.extractor.with_texts(texts))
-        report["thresholds_from"] = self.report["thresholds_from"]
-        model = with_vectors_from_words(model, texts, splits.has_facts)
-        return TrainedTransA(model, splits, self.classifier, report, reranker)
+        news = News(triples, names, vectors, symmetric, layout)
+        return self.of(update(self, self._transa("An update trains a TransA on"), news, train, progress))
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""
@@ -381,48 +351,12 @@ class TrainedTransA:
 
         It has the training factory's ids, and draws on the training triples only, as :meth:`evaluate` does.
         """
-        return CombinedModel(dataclasses.replace(self._training_scorer, symmetric=None)).eval()
+        return CombinedModel(dataclasses.replace(self.training_scorer, symmetric=None)).eval()
 
     def _transa(self, reason: str = "This describes TransA's vectors and matrices") -> TransA:
         if not isinstance(self.model, TransA):
             raise TypeError(f"{reason}, but this model is a {type(self.model).__name__}.")
         return self.model
-
-    @cached_property
-    def _training_scorer(self) -> Scorer:
-        return Scorer.after_training(self.model, self.splits.training, self.reranker, self.labels.is_symmetric())
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        """It draws on all known triples."""
-        known, training = self.splits.known, self.splits.training
-        if len(known) == len(training):
-            return self._training_scorer
-        scorer = Scorer.after_training(self.model, known, self.reranker, self.labels.is_symmetric())
-        irreflexive = irreflexive_relations(training, len(self.labels.relations))
-        return dataclasses.replace(scorer, irreflexive=irreflexive, held_out=len(known) - len(training))
-
-    @cached_property
-    def _presenter(self) -> Presenter:
-        return Presenter(self._scorer, self.classifier, self.labels)
-
-    @cached_property
-    def _engine(self) -> QueryEngine:
-        return self._scorer.engine(self._scorer.triples)
-
-    @cached_property
-    def _domains(self) -> Domains:
-        return Domains.of(self.labels, self._scorer.triples)
-
-    @cached_property
-    def _reasons(self) -> Reasons:
-        return Reasons.of(self._scorer, self.labels)
-
-    def _engine_for(self, include_known: bool) -> QueryEngine:
-        return self._scorer.engine(None) if include_known else self._engine
-
-    def _domains_for(self, any_type: bool) -> Domains:
-        return self._domains.unrestricted() if any_type else self._domains
 
     def _choices(self, column: str, one: int, many: Iterable[str] | None) -> Tensor | None:
         if many is None:
@@ -454,16 +388,16 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
     if not contents.needs_refitting:
         return TrainedTransA(contents.model, contents.splits, contents.classifier, contents.report, contents.reranker)
     logger.warning("%s is from an earlier release, so its evidence is weighed anew. Save it to spare that.", directory)
-    return _fitted_anew(contents.model, contents.splits, contents.report)
+    return TrainedTransA.of(weighed_anew(contents.model, contents.splits, contents.report))
 
 
 def from_pipeline(
-    result: "PipelineResult | None" = None,
+    result: PipelineResult | None = None,
     validation: Triples | None = None,
     testing: Triples | None = None,
     *,
     model: Model | None = None,
-    training: "CoreTriplesFactory | None" = None,
+    training: CoreTriplesFactory | None = None,
     evidence: bool = True,
     words: bool = True,
 ) -> TrainedTransA:
@@ -484,61 +418,7 @@ def from_pipeline(
     if (len(labels.entities), len(labels.relations)) != (model.num_entities, model.num_real_relations):
         raise ValueError("`training` is not what the model was trained on: their numbers of labels differ.")
     splits = Splits.of_parts(labels, training.mapped_triples.cpu(), validation, testing, Layout())
-    return calibrate_and_measure(model, splits, {}, evidence=evidence, words=evidence and words)
-
-
-def calibrate_and_measure(
-    model: Model,
-    splits: Splits,
-    report: dict[str, Any],
-    *,
-    evidence: bool = True,
-    words: bool = False,
-    like: TrainedTransA | None = None,
-    metrics: bool = True,
-    progress: bool = False,
-) -> TrainedTransA:
-    """Weigh a trained model's evidence, choose its thresholds, and add its metrics to the report.
-
-    :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
-        are kept too, unless the splits have their own.
-    """
-    model, texts = _with_words(model.eval(), splits, words, report)
-    if like is None:
-        scorer, classifier = CalibratedScorer.fit(model, splits, evidence, texts)
-        source = "validation" if is_seen(splits.validation).any() else "training"
-    else:
-        sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
-        before, source = CalibratedScorer(like._training_scorer, like.classifier), like.report["thresholds_from"]
-        scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources, texts)
-        if not splits.labels.names:
-            splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
-    report = report | {"thresholds_from": source, "evidence": evidence, "words": words}
-    for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
-        if metrics and is_seen(triples).any():
-            breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
-            report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
-    return TrainedTransA(model, splits, classifier, report, scorer.reranker)
-
-
-def _with_words(model: Model, splits: Splits, words: bool, report: dict[str, Any]) -> tuple[Model, Texts | None]:
-    """Index the entities' texts, and give those without facts their vectors."""
-    has_facts = splits.has_facts
-    texts = Texts.of(splits.labels, has_facts.numpy()) if words else None
-    # A pipeline's model stays as it is, even if its factory numbers entities that only other parts have.
-    if isinstance(model, TransA) and (model.num_entities < len(has_facts) or "updates" in report):
-        model = with_vectors_from_words(model, texts, has_facts)
-    return model, texts
-
-
-def _fitted_anew(model: Model, splits: Splits, report: dict[str, Any], progress: bool = False) -> TrainedTransA:
-    """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
-    like = None
-    if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
-        model, texts = _with_words(model, splits, report["words"], report)
-        scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, texts=texts, blind=True)
-        like = TrainedTransA(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)
-    return calibrate_and_measure(model, splits, report, words=report["words"], like=like, progress=progress)
+    return TrainedTransA.of(calibrate_and_measure(model, splits, {}, evidence=evidence, words=evidence and words))
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Link prediction overall, per relation and per category, raw and filtered, from one ranking pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,9 @@ from torch import Tensor
 from ..core.inverses import directed
 from ..graph.labels import Labels, is_among, only_seen
 from ..graph.overlap import have_twins
+from ..graph.splits import no_triples
 from ..progress import progress_bar
-from .popularity import popularity_ranks
+from .baselines import neighbour_ranks, popularity_ranks
 from .scorer import Scorer
 
 _METRICS = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "mean_rank")
@@ -34,12 +35,24 @@ class Breakdown:
     unseen: int
     #: How many triples were left out, because the model trained on them.
     trained: int = 0
+    #: The (n, 3) ids of the triples that were ranked.
+    triples: Tensor = field(default_factory=no_triples)
 
     @classmethod
-    def of(cls, model: Model | Scorer, triples: Tensor, known: Tensor, labels: Labels, progress: bool = False) -> Self:
+    def of(
+        cls,
+        model: Model | Scorer,
+        triples: Tensor,
+        known: Tensor,
+        labels: Labels,
+        progress: bool = False,
+        neighbours: bool = False,
+    ) -> Self:
         """Rank the heads and tails of (n, 3) triples. The `known` triples are filtered, and decide the categories.
 
         A model ranks as in PyKEEN, and popularity is then counted on the other known triples.
+
+        :param neighbours: Whether to add the filtered ranks by the votes of entities with shared ``neighbours``.
         """
         seen = only_seen(triples)
         if not len(seen):
@@ -54,11 +67,13 @@ class Breakdown:
             "twin": np.tile(have_twins(seen, scorer.triples, len(labels.relations)).numpy(), 2),
         }
         queries = torch.cat([directed(seen, inverse=True), directed(seen)])
-        return cls(pd.DataFrame(columns | _ranks(scorer, queries, known, progress)), len(triples) - len(seen))
+        ranks = _ranks(scorer, queries, known, progress)
+        if neighbours:
+            ranks["neighbours"] = neighbour_ranks(scorer.graph, queries, known, ranks["popularity"])
+        return cls(pd.DataFrame(columns | ranks), len(triples) - len(seen), triples=seen)
 
     def table(self, by: str | None = None) -> pd.DataFrame:
-        """Return the metrics for heads, tails and both: overall, or ``by`` ``"relation"``, ``"category"`` or
-        ``"entities"``.
+        """Return the metrics for heads, tails and both: overall, or ``by`` relation, category or entities.
 
         Overall, a triple that could not be ranked is a miss, though it has no part in the mean rank.
         """
@@ -73,6 +88,8 @@ class Breakdown:
             values = ranks[column]
             hits = {f"{prefix}hits_at_{k}": values <= k for k in (1, 3, 10)}
             metrics |= {f"{prefix}mrr": (1 / values).fillna(0), **hits, f"{prefix}mean_rank": values}
+        if "neighbours" in ranks:
+            metrics["neighbours_mrr"] = (1 / ranks["neighbours"]).fillna(0)
         groups = ranks.assign(**metrics).groupby(keys)
         return groups.size().to_frame("queries").join(groups[list(metrics)].mean()).reset_index()
 

@@ -80,7 +80,7 @@ class _Search(NamedTuple):
     candidates: Tensor | None
 
     @classmethod
-    def between(cls, graph: GraphIndex, relations: Tensor, heads: Tensor | None, tails: Tensor | None) -> "_Search":
+    def between(cls, graph: GraphIndex, relations: Tensor, heads: Tensor | None, tails: Tensor | None) -> _Search:
         """Ask from the side that has fewer entities."""
         rows = row_of(relations)
         if heads is not None and (tails is None or len(heads) <= len(tails)):
@@ -108,7 +108,7 @@ def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Te
 
 
 def _within_reach(
-    leaders: "_Leaders", batch: QueryBatch, candidates: Tensor | None
+    leaders: _Leaders, batch: QueryBatch, candidates: Tensor | None
 ) -> Iterator[tuple[QueryBatch, Tensor | None]]:
     """Yield the queries that could have an answer for the list, in parts, with the candidates that could be one."""
     order = batch.constants.argsort(descending=True)
@@ -123,7 +123,7 @@ def _within_reach(
             yield part.only(queries.nonzero()[:, 0]), hopeful
 
 
-def _search(leaders: "_Leaders", engine: QueryEngine, batch: QueryBatch, candidates: Tensor | None, most: int) -> None:
+def _search(leaders: _Leaders, engine: QueryEngine, batch: QueryBatch, candidates: Tensor | None, most: int) -> None:
     """Offer the leaders every answer of these queries that could be among them."""
     bounds, count = torch.full_like(batch.constants, torch.inf), min(_FIRST_ANSWERS, most)
     while len(hopeful := leaders.admit(relation_of(batch.queries[:, 1]), bounds).nonzero()[:, 0]):

@@ -23,7 +23,7 @@ class Path(NamedTuple):
     entities: list[int]
     rows: list[int]
 
-    def turned(self) -> "Path":
+    def turned(self) -> Path:
         """Return it as seen from its other end."""
         return Path(self.entities[::-1], [opposite(row) for row in self.rows[::-1]])
 

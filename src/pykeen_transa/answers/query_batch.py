@@ -26,7 +26,7 @@ class QueryBatch(NamedTuple):
     #: The raw score of each candidate with a sparse offset, in the order of their ids.
     listed_scores: Tensor | None = None
 
-    def only(self, chosen: Tensor) -> "QueryBatch":
+    def only(self, chosen: Tensor) -> QueryBatch:
         """Keep the queries at these positions, and no sparse offsets but theirs, as the engine would check them all."""
         batch = self._replace(
             numbers=self.numbers[chosen], queries=self.queries[chosen], constants=self.constants[chosen]

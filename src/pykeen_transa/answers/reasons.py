@@ -126,22 +126,23 @@ class Reasons:
         graph, rows, (head, row, tail) = self.scorer.graph, [], sides[0]
         names, descriptions = texts_of(self.labels, [self.labels.entities[head], self.labels.entities[tail]])
         if shared := shared_word(graph, self.texts, f"{names[0]} {descriptions[0]}", head, row, tail):
-            others = f"Of the {shared.count.cases:,} other pairs that share it, {shared.count.holds:,} have"
+            others = f"Of the {shared.share.cases:,} other pairs that share it, {shared.share.holds:,} have"
             others = (
-                f"{others} {self._relation(relation_of(row))}." if shared.count.cases > 1 else "No other entity has it."
+                f"{others} {self._relation(relation_of(row))}." if shared.share.cases > 1 else "No other entity has it."
             )
             sentence = f'{self._entity(head)} and {self._entity(tail)} share the word "{shared.word}". {others}'
             rows.append(
                 self._row(
-                    "words", sentence, [(a, row, b) for a, b in shared.examples[:_EXAMPLES].tolist()], shared.count
+                    "words", sentence, [(a, row, b) for a, b in shared.examples[:_EXAMPLES].tolist()], shared.share
                 )
             )
         for name, (anchor, row, answer) in zip(names, sides, strict=True):
             if found := namesakes(graph, self.texts, name, anchor, row, answer):
-                examples, count = found.examples[:_EXAMPLES, 0].tolist(), found.count
+                examples, count = found.examples[:_EXAMPLES, 0].tolist(), found.share
                 sentence = (
                     f'{self._entity(anchor)} has "{found.word}" in its name. Of the {count.cases:,} others that do and '
-                    f"have such a link, {count.holds:,} have {self._step(row, answer)}, such as {self._listed(examples)}."
+                    f"have such a link, {count.holds:,} have {self._step(row, answer)}, "
+                    f"such as {self._listed(examples)}."
                 )
                 rows.append(self._row("words", sentence, [(other, row, answer) for other in examples], count))
         return rows

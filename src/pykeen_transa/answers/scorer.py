@@ -44,7 +44,7 @@ class Scorer:
     held_out: int = 0
 
     @classmethod
-    def of(cls, source: "Model | Scorer", triples: Tensor | None = None) -> "Scorer":
+    def of(cls, source: Model | Scorer, triples: Tensor | None = None) -> Scorer:
         """Return a scorer as it is, and for a model one that scores and ranks as PyKEEN does."""
         if isinstance(source, Scorer):
             return source

@@ -15,7 +15,7 @@ class WordCount(NamedTuple):
     """A word as an entity's text has it, and the cases that share it."""
 
     word: str
-    count: Count
+    share: Count
     #: The pairs among those cases that have the relation.
     examples: np.ndarray
 
@@ -58,4 +58,4 @@ def _words(texts: Texts, table: TwoWay, text: str, entity: int) -> dict[int, str
 
 def _surest(found: list[WordCount]) -> WordCount | None:
     # The tenth lets a rare word that has no other case beat a common one that seldom holds.
-    return max(found, key=lambda each: (each.count.holds + 0.1) / (each.count.cases + SMOOTHING), default=None)
+    return max(found, key=lambda each: (each.share.holds + 0.1) / (each.share.cases + SMOOTHING), default=None)

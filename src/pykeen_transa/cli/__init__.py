@@ -14,7 +14,7 @@ class _Commands(click.Group):
         try:
             with showing_notices():
                 return super().invoke(ctx)
-        except (click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except click.exceptions.Exit, click.Abort, BrokenPipeError:
             raise
         except KeyboardInterrupt:
             sys.exit(130)

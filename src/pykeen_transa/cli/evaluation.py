@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..io.layout import Layout
-from . import metrics, options
+from . import metrics, options, output
 from .messages import notify
 from .options import FILE_OR_INPUT, Load
 
@@ -30,6 +30,8 @@ def evaluate(
     form: str,
 ) -> None:
     """Measure a model on a file, or on its held-out triples."""
+    from ..answers.promises import check_promises
+
     options.check_one_input(triples, negatives)
     trained = load()
     if classification or negatives:
@@ -40,6 +42,9 @@ def evaluate(
     for caveat in metrics.caveats(breakdown.summary(), "triples"):
         notify(caveat)
     metrics.show_ranks(breakdown, trained.labels.names_of("relation"), everything, form)
+    if triples is not None:
+        promises = check_promises(trained, breakdown.triples, progress=True)
+        metrics.show_promises(promises, output.say if form == "table" else notify)
 
 
 COMMANDS = [evaluate]

@@ -44,7 +44,7 @@ def _as_option(mention: re.Match[str]) -> str:
     name = mention[1].replace("_", "-")
     try:
         value = True if mention[2] is None else ast.literal_eval(mention[2])
-    except (ValueError, SyntaxError):  # It is part of a label.
+    except ValueError, SyntaxError:  # It is part of a label.
         return mention[0]
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no-{name}"

@@ -1,6 +1,6 @@
 """Prints metrics: for people a screenful, each figure beside popularity's, and for programs all of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import output
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 _LISTED, _NAMED, _LETTERS = 10, 5, 36
 _HEADINGS = {"mrr": "MRR", "hits_at_1": "Hits@1", "hits_at_10": "Hits@10", "mean_rank": "mean rank"}
 _LEGEND = "In brackets: a guess by popularity, that is by how often each entity stands in that place."
+_MEANING = "Facts that are added later are mostly harder to find than these. `evaluate` on a later release shows those."
 
 
-def show_report(report: Mapping[str, Any], names: "Names", form: str) -> None:
+def show_report(report: Mapping[str, Any], names: Names, form: str) -> None:
     """Print the figures that `fit` has measured."""
     rows = [{"split": split, **report[split]} for split in ("validation", "test") if split in report]
     if form == "table" and rows:
@@ -25,6 +26,7 @@ def show_report(report: Mapping[str, Any], names: "Names", form: str) -> None:
             [{"split": row["split"], "triples": row["triples"], **_beside_popularity(row)} for row in rows], form
         )
         output.say(_LEGEND)
+        output.say(_MEANING)
         for row in rows:
             for caveat in caveats(row, f"{row['split']} triples"):
                 output.say(caveat)
@@ -42,7 +44,7 @@ def caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
         yield f"Training states {summary['twins']:,} {triples} backwards or in another relation.{others}"
 
 
-def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: str) -> None:
+def show_ranks(breakdown: Breakdown, names: Names, everything: bool, form: str) -> None:
     """Print the metrics overall, per category and per relation."""
     import pandas as pd
 
@@ -74,7 +76,14 @@ def show_ranks(breakdown: "Breakdown", names: "Names", everything: bool, form: s
     _say_behind(behind, names, len(behind) if everything else _NAMED)
 
 
-def show_verdicts(table: "pd.DataFrame", names: "Names", everything: bool, form: str) -> None:
+def show_promises(promises: pd.DataFrame, say: Callable[[str], object]) -> None:
+    """Say how many facts the best answers promise, and how many of them the file has."""
+    for row in promises.itertuples():
+        answers = f"The {row.answers:,} best answers about {row.entities} entities"
+        say(f"{answers} have probabilities that sum to {row.promised:,.0f}, and {row.found:,} are in the file.")
+
+
+def show_verdicts(table: pd.DataFrame, names: Names, everything: bool, form: str) -> None:
     """Print the metrics of classification, whose first row is about all relations."""
     if form != "table":
         output.show(table, form)
@@ -88,11 +97,11 @@ def show_verdicts(table: "pd.DataFrame", names: "Names", everything: bool, form:
     _say_left_out(len(table) - len(largest))
 
 
-def _both_sides(table: "pd.DataFrame", by: str) -> "pd.DataFrame":
+def _both_sides(table: pd.DataFrame, by: str) -> pd.DataFrame:
     return table[table["side"] == "both"].set_index(by)
 
 
-def _show_in_full(table: "pd.DataFrame") -> None:
+def _show_in_full(table: pd.DataFrame) -> None:
     keys = [name for name in ("category", "relation", "side", "queries") if name in table]
     rows = []
     for row in table.to_dict("records"):
@@ -107,10 +116,10 @@ def _beside_popularity(row: Mapping[str, Any]) -> dict[str, str]:
     for name, heading in _HEADINGS.items():
         form = ".1f" if name == "mean_rank" else ".3f"
         cells[heading] = f"{row[name]:{form}} ({row[f'popularity_{name}']:{form}})"
-    return cells
+    return cells | ({"MRR by neighbours": f"{row['neighbours_mrr']:.3f}"} if "neighbours_mrr" in row else {})
 
 
-def _say_behind(relations: Sequence[str], names: "Names", most: int) -> None:
+def _say_behind(relations: Sequence[str], names: Names, most: int) -> None:
     if not relations:
         output.say("No relation's MRR is behind popularity's.")
         return

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -16,7 +16,7 @@ from .output import FORMATS
 if TYPE_CHECKING:
     from ..trained import TrainedTransA
 
-Command: TypeAlias = Callable[..., None]
+type Command = Callable[..., None]
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
@@ -27,6 +27,7 @@ _TYPES_HELP = "What heads and tails number: reader,book. By itself: each type in
 device = click.option("--device", help="A torch device, such as cpu. By default CUDA, if there is one.")
 triples = click.argument("triples", type=FILE_OR_INPUT, nargs=-1, required=True)
 names = click.option("--names", type=FILE_OR_INPUT, multiple=True, help="Names or types for the ids. Repeatable.")
+vectors = click.option("--vectors", type=FILE, help="Your own vectors for the ids, such as a sentence encoder's.")
 progress = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
 any_type = click.option("--any-type", is_flag=True, help="Do not rule out answers by their types.")
 base = click.option("--base", help="For --format ttl, the IRI to put before labels that are no IRIs.")
@@ -70,7 +71,7 @@ def model(command: Command) -> Command:
     return with_model
 
 
-Load: TypeAlias = Callable[[], "TrainedTransA"]
+type Load = Callable[[], "TrainedTransA"]
 
 
 def layout(command: Command) -> Command:

@@ -30,14 +30,14 @@ def show(rows: Any, form: str) -> None:
     click.echo(tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment if cells else None))
 
 
-def show_turtle(frame: "pd.DataFrame", prefixes: Mapping[str, str], base: str | None) -> None:
+def show_turtle(frame: pd.DataFrame, prefixes: Mapping[str, str], base: str | None) -> None:
     """Print triples as RDF."""
     from ..io import writing
 
     click.echo(writing.to_turtle(frame, prefixes, base), nl=False)
 
 
-def show_answers(frame: "pd.DataFrame", form: str) -> None:
+def show_answers(frame: pd.DataFrame, form: str) -> None:
     """Print triples. People get names in place of ids where there are any, and programs get both."""
     if form == "table":
         named = {part: frame[f"{part}_name"] for part in ("head", "relation", "tail") if f"{part}_name" in frame}

@@ -125,13 +125,13 @@ def similar(load: Load, entity: str, relation: str | None, k: int, any_type: boo
     output.show(load().similar(entity, k, relation=relation, any_type=any_type), form)
 
 
-def _read_labels(path: Path | None, trained: "TrainedTransA", encoding: str | None = None) -> list[str] | None:
+def _read_labels(path: Path | None, trained: TrainedTransA, encoding: str | None = None) -> list[str] | None:
     from ..io.lists import read_labels
 
     return None if path is None else read_labels(path, trained.labels, encoding)
 
 
-def _show(frame: "pd.DataFrame", trained: "TrainedTransA", form: str, base: str | None = None) -> None:
+def _show(frame: pd.DataFrame, trained: TrainedTransA, form: str, base: str | None = None) -> None:
     """Print the answers, and then the problems of the rows that have none."""
     problems = frame["problem"].dropna().unique() if "problem" in frame else []
     if form == "ttl":

@@ -20,6 +20,7 @@ from .options import FILE, FILE_OR_INPUT, PATH
 @click.option("--test", "testing", type=FILE_OR_INPUT, help="Triples for the final metrics, in place of held-out ones.")
 @click.option("--negatives", type=FILE_OR_INPUT, help="False triples, to set the thresholds and to test them.")
 @options.names
+@options.vectors
 @options.symmetric
 @click.option("--evidence/--no-evidence", default=True, help="Weigh paths and priors, or go by the distance alone.")
 @click.option("--words/--no-words", default=True, help="Weigh names and descriptions too, or the structure alone.")

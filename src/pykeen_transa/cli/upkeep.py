@@ -35,6 +35,7 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 @options.triples
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
 @options.names
+@options.vectors
 @options.symmetric
 @click.option("--train/--no-train", default=True, help="Train on, or let the news count at once.")
 @click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
@@ -47,6 +48,7 @@ def update(
     triples: tuple[Path, ...],
     directory: Path,
     names: tuple[Path, ...],
+    vectors: Path | None,
     symmetric: bool | list[str],
     train: bool,
     overwrite: bool,
@@ -65,7 +67,7 @@ def update(
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
         updated = pykeen_transa.load(model, device).update(
-            triples, names=names or None, symmetric=symmetric, train=train, progress=progress, **layout
+            triples, names=names or None, vectors=vectors, symmetric=symmetric, train=train, progress=progress, **layout
         )
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))

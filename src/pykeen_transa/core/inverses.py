@@ -1,20 +1,16 @@
 """The numbering of relations and their inverses: as in PyKEEN, relation r has row 2r, and its inverse row 2r + 1."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor
 
-Ids = TypeVar("Ids", int, Tensor, np.ndarray)
 
-
-def row_of(relations: Ids, inverse: bool = False) -> Ids:
+def row_of[Ids: (int, Tensor, np.ndarray)](relations: Ids, inverse: bool = False) -> Ids:
     """Return the rows of relations, or of their inverses."""
     return 2 * relations + inverse
 
 
-def relation_of(rows: Ids) -> Ids:
+def relation_of[Ids: (int, Tensor, np.ndarray)](rows: Ids) -> Ids:
     """Return the relations that the rows belong to."""
     return rows // 2
 
@@ -24,7 +20,7 @@ def is_inverse(rows: Tensor) -> Tensor:
     return rows % 2 == 1
 
 
-def opposite(rows: Ids) -> Ids:
+def opposite[Ids: (int, Tensor, np.ndarray)](rows: Ids) -> Ids:
     """Return the rows that point the other way."""
     return rows ^ 1
 

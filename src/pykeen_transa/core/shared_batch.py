@@ -22,12 +22,12 @@ class SharedBatch:
     own_excluded: Tensor
     pool_excluded: Tensor
 
-    def part(self, start: int, stop: int) -> "SharedBatch":
+    def part(self, start: int, stop: int) -> SharedBatch:
         """Return some of each side's queries."""
         names = "anchors", "rows", "own", "own_excluded", "pool_excluded"
         return replace(self, **{name: getattr(self, name)[:, start:stop] for name in names})
 
-    def listed(self) -> tuple[Tensor, "SharedBatch"]:
+    def listed(self) -> tuple[Tensor, SharedBatch]:
         """Return a list of the entities in all their places, and the batch with positions in that list for its ids."""
         parts = self.anchors, self.own, self.pool
         ids = torch.cat([part.flatten() for part in parts])

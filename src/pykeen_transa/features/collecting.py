@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..graph.index import GraphIndex
 from ..ops.backends.numba.threads import run_in_parts
@@ -45,13 +46,15 @@ class Batch:
     def find(self, places: Tensor, candidates: Tensor) -> Tensor:
         """Return where in `ids` some candidates of the distinct queries at `places` are, or -1."""
         keys, wanted = self.owners << 32 | self.ids, places << 32 | candidates
-        found = torch.searchsorted(keys, wanted).clamp_max(len(keys) - 1)
-        return found.where(keys[found] == wanted, -1)
+        found = torch.searchsorted(keys, wanted)
+        return found.where(pad(keys, (0, 1), value=-1)[found] == wanted, -1)
 
     def tallies_of(self, places: Tensor, candidates: Tensor) -> Tensor:
         """Return the tallies of any such candidates. They are zero for one that is not listed."""
         found = self.find(places, candidates)
-        return self.tallies[found] * (found >= 0)[:, None]
+        tallies = self.tallies.new_zeros(len(found), self.tallies.shape[1])
+        tallies[found >= 0] = self.tallies[found[found >= 0]]
+        return tallies
 
 
 def collect(graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, rows: Tensor) -> Iterator[Batch]:
@@ -84,7 +87,7 @@ def collect(graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, 
         places = torch.repeat_interleave(asker_counts[done])
         skipped = asker_starts[done] - (asker_counts[done].cumsum(0) - asker_counts[done])
         numbers = askers[torch.arange(len(places)) + skipped[places]]
-        starts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+        starts = pad(counts.cumsum(0), (1, 0))
         yield Batch(numbers, places, keys[done] & 0xFFFFFFFF, keys[done] >> 32, starts, ids, tallies)
 
 

@@ -6,7 +6,7 @@ To let relations share weights, each is read along its *leading* row, the one th
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,11 +23,10 @@ from .neighbours import SharedNeighbours
 from .paths import Paths
 from .priors import Priors
 from .texts import Texts
+from .vectors import OwnVectors
 from .words import Words
 
-PAIR_FAMILIES: tuple[type[PairFamily], ...] = Links, Paths, SharedNeighbours, Words
-
-Family = TypeVar("Family", bound=PairFamily)
+PAIR_FAMILIES: tuple[type[PairFamily], ...] = Links, Paths, SharedNeighbours, Words, OwnVectors
 
 
 class Columns(NamedTuple):
@@ -54,7 +53,7 @@ class Extractor:
     leading_rows: Tensor
 
     @classmethod
-    def count(cls, model: Model, graph: GraphIndex, texts: Texts | None, like: "Extractor | None" = None) -> Self:
+    def count(cls, model: Model, graph: GraphIndex, texts: Texts | None, like: Extractor | None = None) -> Self:
         """Count over a graph. Weights that were fitted on another graph need features `like` that one's."""
         if like is None:
             counted = [kind.count(graph, None, texts) for kind in PAIR_FAMILIES]
@@ -65,7 +64,7 @@ class Extractor:
         leading = forward.where(holders[forward] >= holders[opposite(forward)], opposite(forward))
         return cls(families, ModelScore.measure(model, graph), leading)
 
-    def family(self, kind: type[Family]) -> Family | None:
+    def family[Family: PairFamily](self, kind: type[Family]) -> Family | None:
         """Return the family of this class, if it is in use."""
         return next((family for family in self.families if isinstance(family, kind)), None)
 
@@ -75,10 +74,10 @@ class Extractor:
         words = self.family(Words)
         return None if words is None else words.texts
 
-    def with_texts(self, texts: Texts | None) -> Self:
-        """Put other texts in place of its own."""
-        families = (Words(texts) if texts is not None and isinstance(each, Words) else each for each in self.families)
-        return replace(self, families=tuple(families))
+    def with_texts(self, graph: GraphIndex, texts: Texts | None) -> Self:
+        """Put other texts in place of its own, and keep all counts."""
+        counted = (each.count(graph, each, texts) or each if each.reads_texts else each for each in self.families)
+        return replace(self, families=tuple(counted))
 
     def versions(self) -> dict[str, int]:
         """Return the version of each family that is in use."""
@@ -99,7 +98,7 @@ class Extractor:
         target, model = source + len(Priors.features), source + 2 * len(Priors.features)
         return Columns(slice(source), slice(source, target), slice(target, model), model)
 
-    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator["FeatureBatch"]:
+    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[FeatureBatch]:
         """Yield each query (anchor, row, ?) in one batch."""
         for batch in collect(graph, self.families, anchors, rows):
             yield FeatureBatch(self, model, batch, Priors(graph, torch.cat([batch.rows, opposite(batch.rows)])))

@@ -43,6 +43,8 @@ class PairFamily(ABC):
     features: ClassVar[tuple[Feature, ...]]
     #: How many numbers `collect` tallies for each candidate.
     width: ClassVar[int]
+    #: Whether it goes by the texts alone.
+    reads_texts: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -73,10 +75,10 @@ class PairFamily(ABC):
         """Undo `tensors`."""
 
 
-def confidence_features(*kinds: str) -> tuple[Feature, ...]:
-    """Name what `describe_confidences` makes of these kinds of evidence."""
-    forms = ("highest", 0.0), ("log_highest", 0.6), ("log_sum", 0.0)
-    return tuple(Feature(f"{kind}_{form}", start) for form, start in forms for kind in kinds)
+def confidence_features(*kinds: str, start: float = 0.6) -> tuple[Feature, ...]:
+    """Name what `describe_confidences` makes of these kinds of evidence. `start` is for the log of the highest."""
+    forms = ("highest", 0.0), ("log_highest", start), ("log_sum", 0.0)
+    return tuple(Feature(f"{kind}_{form}", weight) for form, weight in forms for kind in kinds)
 
 
 def describe_confidences(tallies: Tensor) -> Tensor:

@@ -18,7 +18,9 @@ def with_vectors_from_words(model: TransA, texts: Texts | None, has_facts: Tenso
     trained = vectors[has_facts[: len(vectors)]]
     centre, means = trained.mean(dim=0), trained.new_zeros(int((~has_facts).sum()), trained.shape[1])
     if texts is not None:
-        weights = texts.nearest.matrix(len(has_facts))[(~has_facts).numpy()][:, has_facts.numpy()].power(3)
+        tables = [lists.matrix(len(has_facts)) for lists in (texts.nearest, texts.nearest_by_vectors) if lists]
+        cubed = [table[(~has_facts).numpy()][:, has_facts.numpy()].power(3) for table in tables]
+        weights = sum(cubed[1:], cubed[0])
         means = torch.from_numpy(weights @ (trained - centre).numpy() / (weights.sum(axis=1)[:, None] + 1e-3))
     table = vectors.new_empty(len(has_facts), vectors.shape[1])
     table[has_facts], table[~has_facts] = trained, spread_out(centre + means.to(centre), trained)

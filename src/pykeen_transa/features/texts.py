@@ -11,6 +11,7 @@ import torch
 from numpy import ndarray
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..graph.labels import Labels
 from ..ops.backends.numba.simd import kernel
@@ -21,6 +22,8 @@ from .tokens import grams, key_of, split_words, stems, words_in_labels
 MOST_BEARERS = 1000
 #: How many nearest others each entity has, and the least similarity of one.
 _NEAREST, _LEAST_SIMILARITY = 32, 0.03
+#: Cosines of vectors that are held at a time.
+_COSINES = 2**24
 #: What `match` adds up for two entities: the cosines of their texts and of their names' runs of letters, and how much
 #: of each one's name is in the other's text, and how much weight it has there.
 TEXT, LETTERS, OWN_NAME, OTHER_NAME, OWN_WEIGHT, OTHER_WEIGHT = range(6)
@@ -46,6 +49,17 @@ class Lists(NamedTuple):
         """Undo `of`."""
         columns = int(self.ids.max(initial=0)) + 1 if columns is None else columns
         return sparse.csr_array((self.values, self.ids, self.starts), shape=(len(self.starts) - 1, columns))
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        """Return what `from_tensors` needs."""
+        return {f"{name}_{key}": torch.from_numpy(array) for key, array in self._asdict().items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor], name: str, columns: int | None) -> Self:
+        """Undo `tensors`."""
+        lists = cls(*(tensors[f"{name}_{key}"].numpy() for key in cls._fields))
+        lists.matrix(columns).check_format()  # The kernels would read past the ends of their arrays.
+        return lists
 
     def own(self, number: int) -> ndarray:
         """Return one list's ids."""
@@ -83,10 +97,12 @@ class Texts:
     keys: ndarray
     #: Each entity's most similar ones among those with facts, by the mean of both cosines.
     nearest: Lists
+    #: The same by the cosine of the user's own vectors, if there are any.
+    nearest_by_vectors: Lists | None
 
     @classmethod
     def of(
-        cls, labels: Labels, has_facts: ndarray, earlier: "Texts | None" = None, earlier_labels: Labels | None = None
+        cls, labels: Labels, has_facts: ndarray, earlier: Texts | None = None, earlier_labels: Labels | None = None
     ) -> Self | None:
         """Index the texts, unless no two entities share a word.
 
@@ -106,21 +122,20 @@ class Texts:
         to_grams, _ = _parts([word if named else "" for word, named in zip(distinct, is_named, strict=True)], grams)
         letters, _ = _tf_idf(counts[: len(names)] @ to_grams)
         name = _scaled(in_names.sign() * idf, order=1)
-        if earlier is None and all(np.bincount(table.indices).max(initial=0) < 2 for table in (text, letters)):
+        is_shared = any(np.bincount(table.indices).max(initial=0) > 1 for table in (text, letters))
+        if earlier is None and labels.vectors is None and not is_shared:
             return None
-        index = _word_index(*map(Lists.of, (text, letters, name)), len(all_stems))
-        fresh, kept = np.ones(len(names), bool), sparse.csr_array((len(names), len(names)))
-        if earlier is not None and earlier_labels is not None:
-            old = earlier_labels.entities.tolist()
-            fresh[: len(old)] = [
-                (labels.names.get(x), labels.descriptions.get(x))
-                != (earlier_labels.names.get(x), earlier_labels.descriptions.get(x))
-                for x in old
-            ]
-            kept = sparse.csr_array(earlier.nearest.matrix(len(names)) * ~fresh[: len(old), None])
-            kept.resize(len(names), len(names))
-        nearest = kept + _nearest(index, has_facts, np.flatnonzero(fresh))
-        return cls(index, key_of(all_stems), Lists.of(nearest))
+        index = _word_index(Lists.of(text), Lists.of(letters), Lists.of(name), len(all_stems))
+        is_fresh = np.ones(len(names), bool)
+        if earlier_labels is not None:
+            is_fresh[: len(earlier_labels.entities)] = _changed(labels, earlier_labels)
+        fresh = np.flatnonzero(is_fresh)
+        nearest = _joined(None if earlier is None else earlier.nearest, is_fresh, *_nearest(index, has_facts, fresh))
+        by_vectors = None
+        if labels.vectors is not None:
+            found = _nearest_by_vectors(labels.vectors.reindex(labels.entities), has_facts, fresh)
+            by_vectors = _joined(None if earlier is None else earlier.nearest_by_vectors, is_fresh, *found)
+        return cls(index, key_of(all_stems), nearest, by_vectors)
 
     @cached_property
     def similar(self) -> TwoWay:
@@ -129,18 +144,19 @@ class Texts:
 
     def tensors(self) -> dict[str, Tensor]:
         """Return what `from_tensors` needs."""
-        lists = {name: table.of_entity for name, table in self.index._asdict().items()} | {"nearest": self.nearest}
-        arrays = {f"{name}_{key}": array for name, own in lists.items() for key, array in own._asdict().items()}
-        return {name: torch.from_numpy(array) for name, array in (arrays | {"keys": self.keys}).items()}
+        tensors = {"keys": torch.from_numpy(self.keys)} | self.nearest.tensors("nearest")
+        for name, table in self.index._asdict().items():
+            tensors |= table.of_entity.tensors(name)
+        return tensors if self.nearest_by_vectors is None else tensors | self.nearest_by_vectors.tensors("vectors")
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         """Undo `tensors`."""
-        names, keys = (*WordIndex._fields, "nearest"), tensors["keys"].numpy()
-        text, letters, name, nearest = (Lists(*(tensors[f"{x}_{key}"].numpy() for key in Lists._fields)) for x in names)
-        for lists, columns in ((text, len(keys)), (letters, None), (name, len(keys)), (nearest, len(text.starts) - 1)):
-            lists.matrix(columns).check_format()  # The kernels would read past the ends of their arrays.
-        return cls(_word_index(text, letters, name, len(keys)), keys, nearest)
+        keys, entities = tensors["keys"].numpy(), len(tensors["text_starts"]) - 1
+        text, name = (Lists.from_tensors(tensors, table, len(keys)) for table in ("text", "name"))
+        index = _word_index(text, Lists.from_tensors(tensors, "letters", None), name, len(keys))
+        by_vectors = Lists.from_tensors(tensors, "vectors", entities) if "vectors_ids" in tensors else None
+        return cls(index, keys, Lists.from_tensors(tensors, "nearest", entities), by_vectors)
 
 
 def texts_of(labels: Labels, entities: list[str]) -> tuple[list[str], list[str]]:
@@ -176,14 +192,45 @@ def _scaled(matrix: sparse.sparray, order: int) -> sparse.csr_array:
     return scaled
 
 
-def _nearest(index: WordIndex, has_facts: ndarray, entities: ndarray) -> sparse.csr_array:
-    """Return the similarities of some entities to their nearest others, in a table of all."""
+def _changed(labels: Labels, earlier: Labels) -> ndarray:
+    """Say which of the earlier entities now have another name, description or vector."""
+    entities, changed = earlier.entities, set()
+    for new, old in ((labels.names, earlier.names), (labels.descriptions, earlier.descriptions)):
+        changed |= {label for label, _ in new.items() - old.items()}
+    if labels.vectors is not None and earlier.vectors is not None and labels.vectors is not earlier.vectors:
+        differs = (labels.vectors != earlier.vectors.reindex_like(labels.vectors)).any(axis=1)
+        changed |= set(labels.vectors.index[differs])
+    return entities.isin(changed)
+
+
+def _joined(earlier: Lists | None, is_fresh: ndarray, ids: ndarray, similarities: ndarray) -> Lists:
+    """Put the fresh entities' nearest others in place of their earlier ones."""
+    found, shape = similarities > 0, (len(is_fresh), len(is_fresh))
+    places = np.flatnonzero(is_fresh)[found.nonzero()[0]], ids[found]
+    table = sparse.csr_array((similarities[found], places), shape=shape)
+    if earlier is not None:
+        kept = earlier.matrix(len(is_fresh))
+        kept.resize(shape)
+        table = table + kept * ~is_fresh[:, None]
+    return Lists.of(table)
+
+
+def _nearest_by_vectors(vectors: pd.DataFrame, has_facts: ndarray, entities: ndarray) -> tuple[ndarray, ndarray]:
+    """Return some entities' nearest others, and their cosines around the mean of all vectors."""
+    table = normalize(torch.tensor((vectors - vectors.mean()).fillna(0).to_numpy(np.float32)))
+    voters = torch.from_numpy(np.flatnonzero(has_facts))
+    others, count = table[voters].T.contiguous(), min(_NEAREST + 1, len(voters))
+    parts = torch.from_numpy(entities).split(max(1, _COSINES // len(voters)))
+    cosines, places = map(torch.cat, zip(*((table[part] @ others).topk(count) for part in parts), strict=True))
+    ids = voters[places].numpy()
+    return ids, cosines.numpy() * (ids != entities[:, None])
+
+
+def _nearest(index: WordIndex, has_facts: ndarray, entities: ndarray) -> tuple[ndarray, ndarray]:
+    """Return some entities' nearest others by text, and their similarities, which are 0 where there are too few."""
     ids, similarities = (np.zeros((len(entities), _NEAREST), dtype) for dtype in (np.int32, np.float32))
     run_in_parts(_find_nearest, index, has_facts, entities, ids, similarities, work=len(entities) * 2**13)
-    found = similarities > 0
-    return sparse.csr_array(
-        (similarities[found], (entities[found.nonzero()[0]], ids[found])), shape=(len(has_facts),) * 2
-    )
+    return ids, similarities
 
 
 @kernel

@@ -23,7 +23,7 @@ MOST_NAMESAKES = 300
 #: Added to the sum of the voters' weights, so that a few distant ones prove little.
 _SMOOTHING_WEIGHT = 0.02
 #: The tallies: the measures of a match, and then pairs for the anchor's and the candidate's voters.
-_ANCHOR_SIMILAR, _CANDIDATE_SIMILAR, _ANCHOR_NAMESAKES, _CANDIDATE_NAMESAKES = range(MEASURES, MEASURES + 8, 2)
+_SIMILAR, _ANCHOR_NAMESAKES, _CANDIDATE_NAMESAKES = MEASURES, MEASURES + 4, MEASURES + 6
 _MATCHES = (
     "text_cosine",
     "letters_cosine",
@@ -41,15 +41,10 @@ class Words(PairFamily):
     Only those vote that stand on its side of the relation at all.
     """
 
-    name, version, width = "words", 1, MEASURES + 8
+    name, version, width, reads_texts = "words", 1, MEASURES + 8, True
     features = (
         *(Feature(f"{name}{form}") for form in ("", "_squared") for name in _MATCHES),
-        *(
-            feature._replace(start=0.0)
-            for feature in confidence_features(
-                "source_similar", "target_similar", "source_namesakes", "target_namesakes"
-            )
-        ),
+        *confidence_features("source_similar", "target_similar", "source_namesakes", "target_namesakes", start=0.0),
     )
 
     texts: Texts
@@ -87,7 +82,7 @@ def _collect(graph: GraphIndex, index: WordIndex, similar: TwoWay, queries: ndar
             mark_answers(graph, row, answers)
             mark_answers(graph, row ^ 1, backward)
         _add_matches(index, anchor, sums, ballot[1], tally)
-        _add_similar(graph, similar, anchor, answers, backward, tally)
+        add_votes_of_nearest(graph, similar, anchor, answers, backward, _SIMILAR, tally)
         _add_anchor_namesakes(graph, index.name, anchor, answers, ballot, tally)
         _add_candidate_namesakes(index.name, _answers_of(graph, answers, anchor), backward, is_known, ballot, tally)
         if not finish_query(tally, query):
@@ -122,20 +117,23 @@ def _total_weight(starts: ndarray, ids: ndarray, similarities: ndarray, entity: 
 
 
 @kernel
-def _add_similar(
-    graph: GraphIndex, similar: TwoWay, anchor: int, answers: ndarray, backward: ndarray, tally: Tally
+def add_votes_of_nearest(
+    graph: GraphIndex, similar: TwoWay, anchor: int, answers: ndarray, backward: ndarray, column: int, tally: Tally
 ) -> None:
-    """Tally the nearest voter's similarity, and the share of the votes, each weighted by its similarity cubed."""
+    """Tally the nearest voter's similarity, and the share of the votes, each weighted by its similarity cubed.
+
+    The anchor's voters fill two columns from `column` on, and the candidate's the next two.
+    """
     (starts, ids, similarities), near_to, values, marks = similar.of_entity, similar.entities, tally.values, tally.marks
     total = _total_weight(starts, ids, similarities, anchor, answers)
     for place in range(starts[anchor], starts[anchor + 1]):
         for candidate in _answers_of(graph, answers, ids[place]):
-            note(values, marks, candidate, _ANCHOR_SIMILAR, similarities[place], similarities[place] ** 2 / total)
+            note(values, marks, candidate, column, similarities[place], similarities[place] ** 2 / total)
     for answer in _answers_of(graph, answers, anchor):
         for place in range(near_to.starts[answer], near_to.starts[answer + 1]):
             candidate, similarity = near_to.ids[place], near_to.values[place]
             total = _total_weight(starts, ids, similarities, candidate, backward)
-            note(values, marks, candidate, _CANDIDATE_SIMILAR, similarity, similarity**2 / total)
+            note(values, marks, candidate, column + 2, similarity, similarity**2 / total)
 
 
 @kernel

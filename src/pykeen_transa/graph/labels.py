@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 COLUMNS = ["head", "relation", "tail"]
 #: The id of a label that the model has never seen.
 UNKNOWN = -1
+#: The most entities with vectors of the user's own.
+MOST_VECTORS = 300_000
 #: How many unknown labels of one file get suggestions. Each costs a pass over all labels.
 _SUGGESTED = 20
 
@@ -34,6 +36,8 @@ class Labels(Known):
 
     #: The relations that hold both ways. The graph has each of their triples in both directions.
     symmetric: frozenset[str] = frozenset()
+    #: The user's own vectors for some of the entities, by label.
+    vectors: pd.DataFrame | None = None
 
     @classmethod
     def of_rows(cls, *frames: pd.DataFrame) -> Self:
@@ -81,6 +85,21 @@ class Labels(Known):
         for said in sources:
             labels = labels.annotated(said)
         return labels
+
+    def with_vectors(self, vectors: pd.DataFrame) -> Self:
+        """Add vectors. A label that has one and is no entity yet becomes one."""
+        if self.vectors is not None:
+            if vectors.shape[1] != self.vectors.shape[1]:
+                raise ValueError(
+                    f"The vectors have {vectors.shape[1]} numbers, but the model's {self.vectors.shape[1]}."
+                )
+            vectors = pd.concat([self.vectors.drop(vectors.index, errors="ignore"), vectors])
+        if len(vectors) > MOST_VECTORS:
+            raise ValueError(
+                f"There are {len(vectors):,} vectors. Each is compared with all, so the most is {MOST_VECTORS:,}."
+            )
+        new = vectors.index[~vectors.index.isin(self.entities)].sort_values()
+        return replace(self, entities=self.entities.append(new).astype(object), vectors=vectors)
 
     def with_names(self, names: Names) -> Self:
         """Take one table of names for entities and relations. Where both have an id, the name is the entity's."""

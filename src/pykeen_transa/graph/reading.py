@@ -1,7 +1,7 @@
 """What the reader has read, as labels and ids."""
 
 from collections.abc import Iterable
-from typing import TypeAlias, Unpack
+from typing import Unpack
 
 from pykeen.triples import TriplesFactory
 from torch import Tensor
@@ -11,7 +11,7 @@ from ..io.reader import Reading, read
 from .labels import Labels, distinct_ids, distinct_triples
 
 #: True for all relations, or those that hold both ways.
-Symmetric: TypeAlias = bool | str | Iterable[str]
+type Symmetric = bool | str | Iterable[str]
 
 
 def read_triples(

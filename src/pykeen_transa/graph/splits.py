@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 from dataclasses import dataclass, field
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
 from ..io.objects import dataset_parts
 from ..io.reader import Reading, read
+from ..io.vectors import VectorSource, read_vectors
 from . import hold_out as drawing
 from .labels import UNKNOWN, Labels, distinct_triples, is_among, is_seen, only_seen
 from .reading import Symmetric, number
@@ -53,6 +54,7 @@ class Splits:
         negatives: Triples | None = None,
         symmetric: Symmetric = False,
         names: NameSource | None = None,
+        vectors: VectorSource | None = None,
         new_entities: bool = False,
         **layout: Unpack[Layout],
     ) -> Self:
@@ -70,6 +72,8 @@ class Splits:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
         said = [reading] if names is None else [reading, read_names(names, labels, encoding=layout.get("encoding"))]
         labels = labels.with_texts(said, new_entities)
+        if vectors is not None:
+            labels = labels.with_vectors(read_vectors(vectors, labels, layout.get("encoding")))
         if negatives is not None:
             false = torch.cat([false, read_negatives(negatives, labels, **layout)])
 
@@ -112,7 +116,9 @@ class Splits:
         """Leave out the entities without facts that end the labels, as there is nothing to learn their vectors from."""
         count = int(self.training[:, ::2].max()) + 1
         limits = torch.tensor([count, len(self.labels.relations), count])
-        parts = {name: ids.where(ids < limits, UNKNOWN) for name, ids in vars(self).items() if isinstance(ids, Tensor)}
+        parts: dict[str, Any] = {
+            name: ids.where(ids < limits, UNKNOWN) for name, ids in vars(self).items() if isinstance(ids, Tensor)
+        }
         labels = dataclasses.replace(self.labels, entities=self.labels.entities[:count])
         return dataclasses.replace(self, labels=labels, **parts) if count < len(self.labels.entities) else self
 

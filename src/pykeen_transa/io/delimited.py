@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .labels import PADDING
-from .source import MAX_COLUMNS, MAX_LINE_BYTES
+from .source import MAX_LINE_BYTES
 from .table import TEXT, Table, padded
 
 #: The way in which comments start, and labels such as #metoo do not.
@@ -30,22 +30,22 @@ def first_lines(text: bytes) -> list[str]:
     return [line for line in top if not line.startswith(("#", "!", "// "))] or top or [""]
 
 
-def read_delimited(text: bytes, sample: list[str], given: str | None) -> Table:
+def read_delimited(text: bytes, sample: list[str], given: str | None, max_columns: int) -> Table:
     """Read UTF-8 text with line feeds."""
     # This limit is the whole process's, and by default refuses a long cell in a column that nobody uses.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     delimiter = given or (_find_delimiter(sample) if any(sample) else "\t")
-    width = min(_fit(sample, delimiter)[2], MAX_COLUMNS)
+    width = min(_fit(sample, delimiter)[2], max_columns)
     if b'"' in text and b"#" in text:  # A comment's stray quote must not decide how all other lines are read.
         text = re.sub(rb"\n#+ .*", lambda line: line[0] if _is_csv(line[0], delimiter) else b"\n#", b"\n" + text)[1:]
     is_quoted = b'"' in text and not re.match(_TERMS, sample[0]) and _is_csv(text, delimiter)
-    cells = _parse(text, delimiter, width, is_quoted)
+    cells = _parse(text, delimiter, width, is_quoted, max_columns)
     if is_quoted and len(cells) < text.count(b"\n", 0, -1) + 1:
         breaks = sum(cells[position].str.count("\n") for position in cells)
         cells.index += np.cumsum(breaks) - breaks
         # Two stray quotes would join the lines between them into one label, though each of those is a whole row.
         if {line.count(delimiter.encode()) + 1 for line in io.BytesIO(text) if b'"' in line} == {width}:
-            cells = _parse(text, delimiter, width, False)
+            cells = _parse(text, delimiter, width, False, max_columns)
     has_prose = delimiter in ",;" and f"{delimiter} " not in sample[0] and cells.shape[1] > width
     return Table(cells, delimiter=delimiter, has_prose=has_prose and f"{delimiter} ".encode() in text)
 
@@ -83,7 +83,7 @@ def _is_csv(text: bytes, delimiter: str) -> bool:
     return any(pc.match_substring_regex(whole, pattern)[0].as_py() for pattern in patterns)
 
 
-def _parse(text: bytes, delimiter: str, width: int, is_quoted: bool) -> pd.DataFrame:
+def _parse(text: bytes, delimiter: str, width: int, is_quoted: bool, max_columns: int) -> pd.DataFrame:
     """Arrow takes only the rows of the usual width, and hands us the others."""
     if is_quoted and b" " in text and f'{delimiter} "'.encode() in text:  # Arrow would keep such quotes.
         text = re.sub(rf'(?<![^{re.escape(delimiter)}\n]) *("([^"]|"")*")'.encode(), rb"\1", text)
@@ -103,8 +103,8 @@ def _parse(text: bytes, delimiter: str, width: int, is_quoted: bool) -> pd.DataF
         pa.csv.ParseOptions(delimiter=delimiter, quote_char=is_quoted and '"', **parsing),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
-    for number in (number for number, row in others.items() if len(row) > MAX_COLUMNS):
-        raise ValueError(f"line {number} has more than {MAX_COLUMNS} cells")
+    for number in (number for number, row in others.items() if len(row) > max_columns):
+        raise ValueError(f"line {number} has more than {max_columns} cells")
     trim = pc.ascii_trim_whitespace if text.isascii() else partial(pc.utf8_trim, characters=PADDING)
     columns = [pd.array(trim(column), TEXT) for column in parsed.columns]
     cells = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(1, len(parsed) + 1))

@@ -36,14 +36,14 @@ _FOREIGN = {
 _JSON = r'[\[\s]*\{\s*"[^"]*"\s*:|\[\s*\[?\s*("[^\t\n]*"|-?\d+)\s*,'
 
 
-def read_file(path: str | PathLike[str], layout: Layout) -> Table | pd.DataFrame:
+def read_file(path: str | PathLike[str], layout: Layout, max_columns: int = MAX_COLUMNS) -> Table | pd.DataFrame:
     """Read a file, or standard input for "-". Errors are `ValueError`s that do not yet name the file."""
     content = read_bytes(path)
     if content.startswith(b"PAR1\x15"):  # With the first byte of what follows, since PAR1 is also a gene.
         return _read_parquet(content)
     if content.startswith(ZIP):
         with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles that it would not save.
-            return _read_workbook(content, layout.get("sheet"))
+            return _read_workbook(content, layout.get("sheet"), max_columns)
     for start, description in _FOREIGN.items():
         if re.match(start, content[:10_000].removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
             raise ValueError(f"it is {description}")
@@ -58,7 +58,7 @@ def read_file(path: str | PathLike[str], layout: Layout) -> Table | pd.DataFrame
             raise ValueError("it is XML or HTML, but not RDF/XML. Save it as CSV or Turtle")
         if re.match(_JSON, top):
             return _read_json(content.decode())
-    return read_delimited(content, sample, layout.get("delimiter"))
+    return read_delimited(content, sample, layout.get("delimiter"), max_columns)
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -102,16 +102,16 @@ def _read_parquet(content: bytes) -> pd.DataFrame:
     return frame.set_index(unnamed).rename_axis([None] * len(unnamed)) if unnamed else frame
 
 
-def _read_workbook(content: bytes, wanted: str | int | None) -> Table:
+def _read_workbook(content: bytes, wanted: str | int | None, max_columns: int) -> Table:
     """Read the sheet with this name or position, or else the only one that has a table on it."""
     openpyxl = import_extra("openpyxl", "excel")
 
     def rows(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            if any(values[MAX_COLUMNS:]):
-                raise ValueError(f"row {number} has more than {MAX_COLUMNS} cells")
-            yield [as_text(value).strip(PADDING) for value in values[:MAX_COLUMNS]]
+            if any(values[max_columns:]):
+                raise ValueError(f"row {number} has more than {max_columns} cells")
+            yield [as_text(value).strip(PADDING) for value in values[:max_columns]]
 
     try:
         sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
@@ -124,7 +124,7 @@ def _read_workbook(content: bytes, wanted: str | int | None) -> Table:
             raise ValueError(f"it has {problem}. Set {choices}")
         # The empty row in front makes the index count from 1.
         return Table(pd.DataFrame(padded([[""], *rows(chosen[0])]), dtype=TEXT), "row {}")
-    except (ValueError, MemoryError):
+    except ValueError, MemoryError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise ValueError(f"it is a damaged workbook, or an archive within an archive: {error}") from None

@@ -1,11 +1,11 @@
 """The options that say how triples are laid out. The command line imports this, so it needs no library."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypedDict
 
 #: A file, "-" for standard input, a DataFrame, rows of labels, a `TriplesFactory`, a PyKEEN `Dataset`, a networkx
 #: graph, or a list of files, DataFrames, factories and graphs.
-Triples: TypeAlias = Any
+type Triples = Any
 
 
 class Layout(TypedDict, total=False):

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -19,9 +19,9 @@ from .table import NESTED, NUMERIC, Table, describe, refusing
 
 logger = logging.getLogger(__name__)
 
-_Source: TypeAlias = str | os.PathLike[str] | Mapping[Any, str] | pd.Series | pd.DataFrame
+type _Source = str | os.PathLike[str] | Mapping[Any, str] | pd.Series | pd.DataFrame
 #: A file or a DataFrame with a column of ids, a mapping or a Series from ids to names, or a list of those.
-NameSource: TypeAlias = _Source | Sequence[_Source]
+type NameSource = _Source | Sequence[_Source]
 
 
 def read_names(sources: NameSource, known: Known, *, encoding: str | None = None, update: bool = False) -> Annotations:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import TypeAlias
 
 ROLES = ("head", "relation", "tail")
 #: The position of each, or None.
-Roles: TypeAlias = list[int | None]
+type Roles = list[int | None]
 #: Names for the head and the tail that go together. "source" beside "subject" says where a fact comes from.
 _PAIRS = (
     ("head", "tail"),

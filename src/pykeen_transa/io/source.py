@@ -29,7 +29,7 @@ def read_bytes(path: str | PathLike[str]) -> bytes:
                 # A small file can unpack to any size, so it is first counted, which keeps nothing.
                 size = _count(_unpacked(file))
                 return _unpacked(file).read(size)
-            except (ValueError, MemoryError):
+            except ValueError, MemoryError:
                 raise
             except Exception as error:  # Each library for unpacking has error classes of its own.
                 raise ValueError(f"its data are damaged or cut short: {error}") from None

@@ -84,7 +84,7 @@ def _residuals(entities: Tensor, relations: Tensor, triples: Tensor, sparse: boo
     return heads + embedding(triples[:, 1], relations, sparse=sparse) - tails
 
 
-def _score_by_kernel(entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor) -> "ScoredTriples":
+def _score_by_kernel(entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor) -> ScoredTriples:
     from .backends.numba.triples import ScoredTriples
 
     return ScoredTriples(entities, relations, matrices, triples)

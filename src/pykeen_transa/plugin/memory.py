@@ -50,6 +50,6 @@ def _room_in_control_groups() -> Iterator[int]:
             try:
                 limit, usage = (int((folder / name).read_text()) for name in (limit_file, usage_file))
                 statistics = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
-            except (OSError, ValueError):  # The group is not visible from here, or its limit is "max".
+            except OSError, ValueError:  # The group is not visible from here, or its limit is "max".
                 continue
             yield max(0, limit - usage + int(statistics.get(cache_entry, 0)))

@@ -43,7 +43,9 @@ class Newcomers(NamedTuple):
             return None
         generator = torch.Generator().manual_seed(0)
         has_facts = training[:, ::2].flatten().bincount(minlength=model.num_entities) > 0
-        choices = (has_facts & torch.from_numpy(np.diff(texts.index.text.of_entity.starts) > 0)).nonzero()[:, 0]
+        choices = (
+            has_facts & torch.from_numpy(np.diff((texts.nearest_by_vectors or texts.nearest).starts) > 0)
+        ).nonzero()[:, 0]
         hidden = choices[
             torch.randperm(len(choices), generator=generator)[: min(_ENTITIES, int(_SHARE * len(choices)))]
         ]

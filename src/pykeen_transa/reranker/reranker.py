@@ -54,7 +54,7 @@ class Reranker:
             scores[numbers] = scored.scores(places, candidates[numbers], tallies)[0]
         return scores
 
-    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator["ScoredBatch"]:
+    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[ScoredBatch]:
         """Yield each query (anchor, row, ?) in one batch."""
         return (ScoredBatch(self, batch) for batch in self.extractor.batches(model, graph, anchors, rows))
 

@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     log_counts: Tensor
 
     @classmethod
-    def joined(cls, samples: Iterable["Sample"]) -> "Sample":
+    def joined(cls, samples: Iterable[Sample]) -> Sample:
         """Put samples end to end."""
         return cls(*(torch.cat(parts) for parts in zip(*samples, strict=True)))
 

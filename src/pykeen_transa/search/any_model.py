@@ -23,7 +23,7 @@ _PAIRS = 2**16
 class ModelSearch:
     """Like `Search`, with the model in place of its numbers, and the candidates' ids in place of their vectors."""
 
-    model: "Model"
+    model: Model
     anchors: Tensor
     directions: tuple[Direction, ...]
     candidates: Tensor

@@ -84,7 +84,7 @@ class QueryEngine:
 
     def ask(
         self, triples: Tensor, target: str, candidates: Tensor | None = None, offsets: ScoreOffsets | None = None
-    ) -> "Queries":
+    ) -> Queries:
         """Pose queries.
 
         :param triples: The (n, 3) queries. Only `Queries.ranks` reads their target column, as the true answers.
@@ -126,7 +126,7 @@ class QueryEngine:
 
     def ask_by_rows(
         self, queries: Tensor, offsets: ScoreOffsets | None, candidates: Tensor | None = None
-    ) -> Iterator[tuple[Tensor, "Queries"]]:
+    ) -> Iterator[tuple[Tensor, Queries]]:
         """Pose (n, 3) queries (anchor, row, answer). Yield the numbers and the queries of each target in turn."""
         backward = is_inverse(queries[:, 1])
         for target, is_own in (("tail", ~backward), ("head", backward)):

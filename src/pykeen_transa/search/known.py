@@ -46,7 +46,7 @@ class LeftOut:
     #: (queries,): the candidate that would close a self-loop of an irreflexive relation, or -1. It ranks last.
     loops: Tensor
 
-    def __getitem__(self, queries: Tensor) -> "LeftOut":
+    def __getitem__(self, queries: Tensor) -> LeftOut:
         return LeftOut(self.candidates, self.known[queries], self.loops[queries])
 
     def loop_mask(self) -> Tensor:

@@ -34,18 +34,18 @@ class ScoreOffsets:
     prior_rows: Tensor
     sparse: SparseOffsets | None = None
 
-    def __getitem__(self, queries: Tensor) -> "ScoreOffsets":
+    def __getitem__(self, queries: Tensor) -> ScoreOffsets:
         sparse = None if self.sparse is None else self.sparse[queries]
         return ScoreOffsets(self.scale[queries], self.prior, self.prior_rows[queries], sparse)
 
-    def to(self, device: torch.device) -> "ScoreOffsets":
+    def to(self, device: torch.device) -> ScoreOffsets:
         """Move them to a device."""
         sparse = (
             None if self.sparse is None else SparseOffsets(*(each.to(device) for each in vars(self.sparse).values()))
         )
         return ScoreOffsets(self.scale.to(device), self.prior.to(device), self.prior_rows.to(device), sparse)
 
-    def among(self, candidates: Tensor, positions: Tensor) -> "ScoreOffsets":
+    def among(self, candidates: Tensor, positions: Tensor) -> ScoreOffsets:
         """Keep only some ascending candidates. `positions` has each id's place among them, or -1."""
         sparse = None if self.sparse is None else self.sparse.renumbered(positions)
         return ScoreOffsets(self.scale, self.prior[:, candidates], self.prior_rows, sparse)

@@ -77,7 +77,7 @@ class Search:
     def __len__(self) -> int:
         return len(self.anchors)
 
-    def __getitem__(self, queries: Tensor) -> "Search":
+    def __getitem__(self, queries: Tensor) -> Search:
         return replace(
             self,
             anchors=self.anchors[queries],

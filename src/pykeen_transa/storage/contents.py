@@ -54,6 +54,11 @@ class Contents:
         tensors |= {name: getattr(splits, name) for name in _TRIPLES}
         if model.irreflexive_rows is not None:
             tensors["irreflexive_rows"] = model.irreflexive_rows
+        if (vectors := splits.labels.vectors) is not None:
+            description["own_vectors"], tensors["own_vectors"] = (
+                vectors.index.tolist(),
+                torch.tensor(vectors.to_numpy()),
+            )
         tensors["classifier.thresholds"] = self.classifier.thresholds
         if self.classifier.sharpness is not None:
             tensors["classifier.sharpness"] = self.classifier.sharpness
@@ -67,6 +72,9 @@ class Contents:
         description, tensors = folder.read(directory)
         upgrade(description, tensors)
         labels = _read_labels(description)
+        if "own_vectors" in tensors:
+            index = pd.Index(description["own_vectors"], dtype=object)
+            labels = labels.with_vectors(pd.DataFrame(tensors["own_vectors"].numpy(), index))
         _check_sizes(directory, labels, description, tensors)
         triples = {name: tensors[name] for name in _TRIPLES}
         splits = Splits(labels, **triples, testing_drawn=description["testing_drawn"])
@@ -102,9 +110,9 @@ def _check_sizes(directory: Path, labels: Labels, description: dict[str, Any], t
     shapes = {"entity_vectors": (entities, dim), "relation_vectors": (rows, dim), "classifier.thresholds": (relations,)}
     is_diagonal = description["options"].get("metric_form") == "diagonal"
     shapes["metric_weights"] = (rows, dim) if is_diagonal else (rows, dim, dim)
-    if "reranker.leading_rows" in tensors:
-        shapes["reranker.leading_rows"] = (relations,)
-    wrong = [name for name, shape in shapes.items() if tensors[name].shape != shape]
+    shapes["reranker.leading_rows"] = (relations,)
+    shapes |= {name: (entities + 1,) for name in tensors if name.endswith("_starts")}
+    wrong = [name for name, shape in shapes.items() if name in tensors and tensors[name].shape != shape]
     for name in _TRIPLES:
         ids, lowest = tensors[name], 0 if name == "training" else UNKNOWN
         if ids.shape[1:] != (3,) or ((ids < lowest) | (ids >= torch.tensor([entities, relations, entities]))).any():

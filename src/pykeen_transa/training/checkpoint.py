@@ -59,7 +59,7 @@ class Checkpoint:
             if version <= _FORMAT_VERSION:
                 plan = version_1.plan_of(state["identity"]) if version == 1 else Plan(**state.pop("plan"))
                 return cls(plan, **state)
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             raise
         except Exception as error:
             raise ValueError(f"The checkpoint {path} is damaged. Delete it to start afresh.") from error

@@ -4,22 +4,27 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sized
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..answers.fitted import Fitted
 from ..core import inverses
-from ..features.new_entities import spread_out
-from ..graph.growth import grow
+from ..features.new_entities import spread_out, with_vectors_from_words
+from ..features.texts import Texts
+from ..graph.growth import MUCH_GROWTH, grow
 from ..graph.reading import Symmetric
 from ..graph.splits import Splits
+from ..io.labels import Annotations
 from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
 from ..io.reader import read
+from ..io.vectors import VectorSource, read_vectors
 from ..plugin.model import TransA
 from ..plugin.tables import with_tables
 from . import settings
+from .finishing import calibrate_and_measure, weighed_anew
 from .monitor import train_to_the_end
 from .plan import Plan, options_of
 
@@ -29,39 +34,77 @@ _EPOCH_SHARE, _RATE_SHARE = 0.1, 0.15
 _REPEATS, _REPEATED_SHARE = 3, 0.25
 #: New entities start from neighbours up to this many triples from an old one.
 _ROUNDS = 3
+_KEPT_IN_REPORT = "epochs", "best_epoch", "interrupted", "hold_out", "evidence", "words", "thresholds_from"
 
 
-def update(
-    model: TransA,
-    splits: Splits,
-    report: Mapping[str, Any],
-    triples: Triples,
-    names: NameSource | None,
-    symmetric: Symmetric,
-    train: bool,
-    progress: bool,
-    layout: Layout,
-) -> tuple[TransA, Splits, dict[str, Any]]:
-    """Return the new model, its graph, and its report but for the metrics."""
-    if "run" not in report:
+class News(NamedTuple):
+    """What an update brings."""
+
+    triples: Triples
+    names: NameSource | None
+    vectors: VectorSource | None
+    symmetric: Symmetric
+    layout: Layout
+
+
+def update(old: Fitted, model: TransA, news: News, train: bool, progress: bool) -> Fitted:
+    """Return a fitted model that knows the news too. `model` is the old one's."""
+    if "run" not in old.report:
         raise ValueError(
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
-    options = options_of(report["run"])
-    had_facts, said, new = splits.has_facts, [], splits.training[:0]
-    if names is None or not (isinstance(triples, Sized) and len(triples) == 0):
-        said.append(reading := read(triples, known=splits.labels, update=True, **layout))
-        splits, new = grow(splits, reading, symmetric, options["random_seed"] if train and report["hold_out"] else None)
-    if names is not None:
-        said.append(read_names(names, splits.labels, encoding=layout.get("encoding"), update=True))
-    splits = dataclasses.replace(splits, labels=splits.labels.with_texts(said, new_entities=report["words"]))
-    history = {key: report[key] for key in ("epochs", "best_epoch", "interrupted", "hold_out")}
+    options, words = options_of(old.report["run"]), old.report["words"]
+    splits, new = _read(old.splits, news, words, options["random_seed"] if train and old.report["hold_out"] else None)
+    tables = starting_point(model, splits, new, old.splits.has_facts)
+    model = (
+        train_on(model, options, splits, new, tables, progress) if train and len(new) else with_tables(model, *tables)
+    )
+
     # The options stay those of the first run, so that the next update starts from them too.
-    history |= {"updates": report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}
-    tables = starting_point(model, splits, new, had_facts)
-    if train and len(new):
-        return train_on(model, options, splits, new, tables, progress), splits, history
-    return with_tables(model, *tables), splits, history
+    report = {key: old.report[key] for key in _KEPT_IN_REPORT}
+    report |= {"updates": old.report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}
+    if report["evidence"] and _needs_new_weights(old, splits):
+        return weighed_anew(model, splits, report, progress)
+    if train or old.reranker is None or len(splits.labels.relations) > len(old.labels.relations):
+        evidence = report["evidence"]
+        return calibrate_and_measure(
+            model, splits, report, evidence=evidence, words=words, like=old, metrics=train, progress=progress
+        )
+
+    # A few more triples hardly change what was counted over the whole graph.
+    extractor, has_facts = old.reranker.extractor, splits.has_facts
+    if extractor.texts is not None:
+        texts = Texts.of(splits.labels, has_facts.numpy(), extractor.texts, old.labels)
+        extractor = extractor.with_texts(old.scorer.graph, texts)
+    model = with_vectors_from_words(model, extractor.texts, has_facts)
+    return Fitted(model, splits, old.classifier, report, dataclasses.replace(old.reranker, extractor=extractor))
+
+
+def _read(splits: Splits, news: News, words: bool, seed: int | None) -> tuple[Splits, Tensor]:
+    """Return the grown graph, and the triples that training has gained."""
+    said: list[Annotations] = []
+    new, encoding = splits.training[:0], news.layout.get("encoding")
+    has_triples = not (isinstance(news.triples, Sized) and len(news.triples) == 0)
+    if has_triples or (news.names is None and news.vectors is None):
+        said.append(reading := read(news.triples, known=splits.labels, update=True, **news.layout))
+        splits, new = grow(splits, reading, news.symmetric, seed)
+    if news.names is not None:
+        said.append(read_names(news.names, splits.labels, encoding=encoding, update=True))
+    labels = splits.labels.with_texts(said, new_entities=words)
+    if news.vectors is not None:
+        if not words:
+            raise ValueError("`vectors` serve beside the words, and this model goes without those.")
+        labels = labels.with_vectors(read_vectors(news.vectors, labels, encoding, update=True))
+    return dataclasses.replace(splits, labels=labels), new
+
+
+def _needs_new_weights(old: Fitted, splits: Splits) -> bool:
+    """Say whether the graph has outgrown the reranker, or has a kind of evidence that it was fitted without."""
+    if old.reranker is None or len(splits.known) > (1 + MUCH_GROWTH) * old.reranker.fitted_on:
+        return True
+    labels, lacks_words = splits.labels, old.report["words"] and old.reranker.extractor.texts is None
+    gains_words = lacks_words and (labels.names, labels.descriptions) != (old.labels.names, old.labels.descriptions)
+    return gains_words or (labels.vectors is not None and old.labels.vectors is None)
 
 
 def train_on(

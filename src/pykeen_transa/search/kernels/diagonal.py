@@ -31,7 +31,7 @@ class Diagonal(NamedTuple):
     underflow: float
 
     @classmethod
-    def of(cls, search: Search) -> "Diagonal":
+    def of(cls, search: Search) -> Diagonal:
         """Prepare a search's queries."""
         (direction,) = search.directions
         used, slots = direction.rows.unique(return_inverse=True)

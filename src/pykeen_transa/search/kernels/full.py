@@ -42,7 +42,7 @@ class Full(NamedTuple):
     pair_weights: ndarray
 
     @classmethod
-    def of(cls, search: Search) -> "Full":
+    def of(cls, search: Search) -> Full:
         """Prepare a search's queries."""
         (direction,) = search.directions
         used, slots = direction.rows.unique(return_inverse=True)

@@ -25,7 +25,7 @@ class Count(NamedTuple):
     counts: ndarray
 
     @classmethod
-    def of(cls, truths: Tensor) -> "Count":
+    def of(cls, truths: Tensor) -> Count:
         counts = np.zeros((len(truths), 2, 2), np.int64)
         return cls(np.full(len(truths), np.nan), array(truths[:, None], torch.long), counts)
 
@@ -69,7 +69,7 @@ class Top(NamedTuple):
     distances: ndarray
 
     @classmethod
-    def of(cls, queries: int, k: int) -> "Top":
+    def of(cls, queries: int, k: int) -> Top:
         return cls(
             limits=np.full(queries, -np.inf),
             seeds=np.empty((queries, 0), np.int64),

@@ -69,7 +69,7 @@ class Scratch(NamedTuple):
     distances: ndarray
 
     @classmethod
-    def of(cls, queries: int, dim: int) -> "Scratch":
+    def of(cls, queries: int, dim: int) -> Scratch:
         """Make room for this many queries at a time."""
         depth = round_up(dim, LANES)
         tiles = 2 * max(1, min(_MAX_CHUNK, _CHUNK_FLOATS // depth) // (2 * LANES))

@@ -36,7 +36,7 @@ class Lists(NamedTuple):
     ids: ndarray
 
     @classmethod
-    def of(cls, lists: IdLists) -> "Lists":
+    def of(cls, lists: IdLists) -> Lists:
         return cls(array(lists.starts, torch.long), array(lists.stops, torch.long), array(lists.ids, torch.long))
 
 
@@ -53,7 +53,7 @@ class Scoring(NamedTuple):
     loops: ndarray
 
     @classmethod
-    def of(cls, search: Search) -> "Scoring":
+    def of(cls, search: Search) -> Scoring:
         zeros = torch.zeros_like(search.anchors)
         offsets = search.offsets or ScoreOffsets(torch.ones(len(search)), torch.empty(0, 0), zeros)
         sparse = offsets.sparse or SparseOffsets(zeros, zeros, zeros[:0], torch.empty(0))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 from llvmlite import ir
@@ -26,8 +26,8 @@ ROWS = 6
 #: A kernel is built from this folder and its own.
 _SOURCES = Path(__file__).parent
 
-Pointer: TypeAlias = Any
-Vector: TypeAlias = Any
+type Pointer = Any
+type Vector = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)

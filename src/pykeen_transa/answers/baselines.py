@@ -1,15 +1,21 @@
-"""The guess to beat: rank candidates by how often they stand on that side of the relation."""
+"""The guesses to beat, which need no training: popularity, and the votes of entities with shared neighbours."""
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
 from ..core.inverses import both_directions, opposite
+from ..features.collecting import collect
+from ..features.neighbours import SharedNeighbours
 from ..graph.index import GraphIndex
+from ..search.known import KnownAnswers
 
 
 def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarray:
     """Return the filtered, realistic ranks of the answers of (anchor, row, answer) queries.
+
+    Candidates go by how often they stand on that side of the relation.
 
     :param graph: What is counted.
     :param known: The triples to filter. They include the queries' own.
@@ -37,6 +43,22 @@ def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarr
     known_above, known_tied = _above_and_tied(numbers[relevant], counts_of(edges[relevant]), query_numbers, counts)
     # The answer itself is among both the tied and the known.
     return 1 + (above - known_above) + (tied - known_tied) / 2
+
+
+def neighbour_ranks(graph: GraphIndex, queries: Tensor, known: Tensor, by_popularity: ndarray) -> ndarray:
+    """Do the same by the sum of both ends' peers' votes. An answer without any follows all that have some."""
+    left_out = KnownAnswers(both_directions(known), 2, graph.entity_count, graph.row_count)
+    ranks = np.empty(len(queries))
+    for batch in collect(graph, [SharedNeighbours.count(graph, None)], queries[:, 0], queries[:, 1]):
+        numbers, owners = batch.numbers.numpy(), batch.owners
+        is_open = ~left_out.contain(torch.stack([batch.anchors[owners], batch.rows[owners], batch.ids], dim=1))
+        true_tallies = batch.tallies_of(batch.places, queries[numbers, 2])
+        votes, true_votes = (
+            (1e5 * x[:, 1::2].sum(dim=1)).long().numpy() for x in (batch.tallies[is_open], true_tallies)
+        )
+        above, tied = _above_and_tied(owners[is_open].numpy(), votes, batch.places.numpy(), true_votes)
+        ranks[numbers] = above + np.where(true_votes > 0, 1 + tied / 2, by_popularity[numbers])
+    return ranks
 
 
 def _above_and_tied(lists: ndarray, values: ndarray, asked: ndarray, limits: ndarray) -> tuple[ndarray, ndarray]:

@@ -1,0 +1,77 @@
+"""A fitted model's parts, and the indexes over them, each of which is built when it is first needed."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from pykeen.models import Model
+
+from ..core.irreflexive import irreflexive_relations
+from ..graph.labels import Labels
+from ..graph.splits import Splits
+from ..reranker.reranker import Reranker
+from ..search.engine import QueryEngine
+from .classification import Classifier
+from .domains import Domains
+from .presenting import Presenter
+from .reasons import Reasons
+from .scorer import Scorer
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fitted:
+    """What `TrainedTransA` adds its methods to."""
+
+    model: Model
+    splits: Splits
+    classifier: Classifier
+    report: dict[str, Any] = field(default_factory=dict)
+    reranker: Reranker | None = None
+
+    @classmethod
+    def of(cls, other: Fitted) -> Self:
+        """Take another's parts."""
+        return cls(other.model, other.splits, other.classifier, other.report, other.reranker)
+
+    @property
+    def labels(self) -> Labels:
+        return self.splits.labels
+
+    @cached_property
+    def training_scorer(self) -> Scorer:
+        """It draws on the training triples, as all metrics do."""
+        return Scorer.after_training(self.model, self.splits.training, self.reranker, self.labels.is_symmetric())
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """It draws on all known triples, as all answers do."""
+        known, training = self.splits.known, self.splits.training
+        if len(known) == len(training):
+            return self.training_scorer
+        scorer = Scorer.after_training(self.model, known, self.reranker, self.labels.is_symmetric())
+        irreflexive = irreflexive_relations(training, len(self.labels.relations))
+        return replace(scorer, irreflexive=irreflexive, held_out=len(known) - len(training))
+
+    @cached_property
+    def presenter(self) -> Presenter:
+        return Presenter(self.scorer, self.classifier, self.labels)
+
+    @cached_property
+    def reasons(self) -> Reasons:
+        return Reasons.of(self.scorer, self.labels)
+
+    def engine(self, include_known: bool = False) -> QueryEngine:
+        """Return the engine that leaves out the known triples, or one that does not."""
+        return self.scorer.engine(None) if include_known else self._engine
+
+    def domains(self, any_type: bool = False) -> Domains:
+        """Return the types that each relation joins, or no limit."""
+        return self._domains.unrestricted() if any_type else self._domains
+
+    @cached_property
+    def _engine(self) -> QueryEngine:
+        return self.scorer.engine(self.scorer.triples)
+
+    @cached_property
+    def _domains(self) -> Domains:
+        return Domains.of(self.labels, self.scorer.triples)

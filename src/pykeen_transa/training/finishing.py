@@ -1,0 +1,70 @@
+"""From a trained embedding model to one that answers: words, reranker, thresholds and metrics."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from pykeen.models import Model
+
+from ..answers.breakdown import Breakdown
+from ..answers.calibrated import CalibratedScorer
+from ..answers.fitted import Fitted
+from ..features.new_entities import with_vectors_from_words
+from ..features.texts import Texts
+from ..graph.labels import is_seen
+from ..graph.splits import Splits
+from ..plugin.model import TransA
+
+
+def calibrate_and_measure(
+    model: Model,
+    splits: Splits,
+    report: dict[str, Any],
+    *,
+    evidence: bool = True,
+    words: bool = False,
+    like: Fitted | None = None,
+    metrics: bool = True,
+    progress: bool = False,
+) -> Fitted:
+    """Weigh a trained model's evidence, choose its thresholds, and add its metrics to the report.
+
+    :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
+        are kept too, unless the splits have their own.
+    """
+    model, texts = _with_words(model.eval(), splits, words, report)
+    if like is None:
+        scorer, classifier = CalibratedScorer.fit(model, splits, evidence, texts)
+        source = "validation" if is_seen(splits.validation).any() else "training"
+    else:
+        sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
+        before, source = CalibratedScorer(like.training_scorer, like.classifier), like.report["thresholds_from"]
+        scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources, texts)
+        if not splits.labels.names:
+            splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
+    report = report | {"thresholds_from": source, "evidence": evidence, "words": words}
+    for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
+        if metrics and is_seen(triples).any():
+            breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
+            report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
+    return Fitted(model, splits, classifier, report, scorer.reranker)
+
+
+def weighed_anew(model: Model, splits: Splits, report: dict[str, Any], progress: bool = False) -> Fitted:
+    """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
+    like, words = None, report["words"]
+    if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
+        model, texts = _with_words(model, splits, words, report)
+        scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, texts=texts, blind=True)
+        like = Fitted(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)
+    return calibrate_and_measure(model, splits, report, words=words, like=like, progress=progress)
+
+
+def _with_words(model: Model, splits: Splits, words: bool, report: dict[str, Any]) -> tuple[Model, Texts | None]:
+    """Index the entities' texts, and give those without facts their vectors."""
+    has_facts = splits.has_facts
+    texts = Texts.of(splits.labels, has_facts.numpy()) if words else None
+    # A pipeline's model stays as it is, even if its factory numbers entities that only other parts have.
+    if isinstance(model, TransA) and (model.num_entities < len(has_facts) or "updates" in report):
+        model = with_vectors_from_words(model, texts, has_facts)
+    return model, texts
