@@ -35,7 +35,7 @@ DISTANCES = {"cdist": by_cdist, "matrix product": by_product, "score_t": by_scor
 
 
 class SharedTrainer:
-    """A diagonal TransA with shared negatives, outside PyKEEN. It is spared the search for true answers among them."""
+    """A diagonal TransA with shared negatives, outside PyKEEN."""
 
     def __init__(self, training: CoreTriplesFactory, dim: int, negatives: int, batch: int) -> None:
         self.triples, self.negatives, self.batch = training.mapped_triples, negatives, batch

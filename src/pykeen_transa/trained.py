@@ -14,8 +14,8 @@ from pykeen.models import Model
 from torch import Tensor
 
 from .answers import discovery, explanation, prediction
+from .answers.audit import audit
 from .answers.breakdown import Breakdown
-from .answers.calibrated import CalibratedScorer
 from .answers.fitted import Fitted
 from .answers.negatives import draw_negatives, sample
 from .answers.neighbours import nearest
@@ -278,21 +278,12 @@ class TrainedTransA(Fitted):
     def audit(self, true_share: float = 0.99, *, progress: bool = True) -> pd.DataFrame:
         """Return the graph's own triples with the ``probability`` that each is true, the least likely first.
 
-        This trains three models, so that each triple is judged by one, and by counts, that have not seen it.
-        ``support`` is how many triples of its rarer entity the counts did see: with few, little is known.
+        Each is judged by the evidence against it, and never by itself. ``support`` is how many other triples its rarer
+        entity has. For the first 1,000 rows, ``likelier`` names a better answer if there is one.
 
         :param true_share: The share of the graph that you expect to be true. It does not change the order.
         """
-        from .training.auditing import audit  # Training takes long to import, and answering does not need it.
-
-        self._transa("An audit trains TransA again")
-        return audit(
-            CalibratedScorer(self.training_scorer, self.classifier),
-            self.splits,
-            self.report.get("run"),
-            true_share,
-            progress,
-        )
+        return audit(self, true_share, progress)[0]
 
     def update(
         self,
@@ -407,7 +398,7 @@ def from_pipeline(
     thresholds are chosen on ``validation``, and both count as known. Without it, or with ``evidence=False``, the score
     is the model's alone. With ``words=False``, the words in the labels do not count.
 
-    Only a TransA can be saved, updated, audited, explained by dimension or asked for similar
+    Only a TransA can be saved, updated, explained by dimension or asked for similar
     entities.
     """
     if result is not None and model is None and training is None:

@@ -22,7 +22,7 @@ _ON_SCREEN = 20
 @options.progress
 @options.output_format()
 def audit(model: Path, k: int | None, device: str | None, progress: bool, form: str) -> None:
-    """List the graph's own triples that are most likely wrong. This trains three models."""
+    """List the graph's own triples that are most likely wrong."""
     judged = pykeen_transa.load(model, device).audit(progress=progress)
     shown = judged.head(k or (_ON_SCREEN if form == "table" else len(judged)))
     output.show_answers(shown, form)

@@ -7,7 +7,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..core.inverses import both_directions, opposite, undirected
+from ..core.inverses import both_directions, directed, opposite, undirected
 
 
 class GraphIndex(NamedTuple):
@@ -78,6 +78,12 @@ class GraphIndex(NamedTuple):
         """Return the distinct (n, 3) triples."""
         edges = np.stack([self.group_sources.repeat(self.group_sizes()), self.rows, self.targets], axis=1)
         return undirected(torch.from_numpy(edges[self.rows % 2 == 0]).long())
+
+    def from_cheaper_end(self, triples: Tensor) -> Tensor:
+        """Return (n, 3) triples as (anchor, row, candidate), each from the end that has fewer edges."""
+        degrees = torch.from_numpy(self.degrees())
+        from_tail = degrees[triples[:, 2]] < degrees[triples[:, 0]]
+        return directed(triples, inverse=True).where(from_tail[:, None], directed(triples))
 
     def degrees(self) -> ndarray:
         """Return how many edges each entity has."""

@@ -9,7 +9,7 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
-from ..core.inverses import directed, opposite, relation_of
+from ..core.inverses import opposite, relation_of
 from ..features.extractor import Extractor, FeatureBatch
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
@@ -43,10 +43,7 @@ class Reranker:
 
     def raw_scores(self, model: Model, graph: GraphIndex, triples: Tensor) -> Tensor:
         """Score (n, 3) triples."""
-        degrees = torch.from_numpy(graph.degrees())
-        # Both ends give the same score, and the one with fewer edges gives it sooner.
-        from_tail = degrees[triples[:, 2]] < degrees[triples[:, 0]]
-        anchors, rows, candidates = directed(triples, inverse=True).where(from_tail[:, None], directed(triples)).T
+        anchors, rows, candidates = graph.from_cheaper_end(triples).T  # Both ends give the same score.
         scores = torch.empty(len(triples), dtype=torch.float32)
         for scored in self.batches(model, graph, anchors, rows):
             numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
