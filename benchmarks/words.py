@@ -79,7 +79,7 @@ def hpo(options: argparse.Namespace) -> None:
     names = table_of(folder / "names.tsv").set_index("id")["name"]
     print(f"parents by the closest name: MRR {by_closest_name(parents, names, terms):.4f}")
     print(
-        trained.evaluate(added, by="entities")[
+        trained.evaluate(added.sample(3000, random_state=0), by="entities")[
             ["entities", "side", "queries", "mrr", "popularity_mrr", "neighbours_mrr"]
         ]
     )

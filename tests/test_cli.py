@@ -222,4 +222,4 @@ def test_reproduce(tmp_path, monkeypatch):
     assert (verdicts["classified"], verdicts["classified_unseen"]) == (404, 2)
     assert 0 < verdicts["accuracy"] != verdicts["accuracy_seen"]
     assert "Set --data" in run("reproduce", "verdicts", code=1).stderr
-    assert "Choose from: ranks, ranks-published, verdicts" in run("reproduce", "wn19", code=1).stderr
+    assert "Choose from: ranks, ranks-published, ranks-defaults, verdicts" in run("reproduce", "wn19", code=1).stderr

@@ -39,14 +39,13 @@ def export(module):
 RECORDERS = {
     "compile": lambda module: torch.compile(module, backend="eager", fullgraph=True),
     "export": export,
-    "trace": lambda module: torch.jit.trace(module, EXAMPLE, check_trace=False),
     "make_fx": lambda module: make_fx(module)(EXAMPLE[:5]),
     "vmap": lambda module: lambda triples: torch.vmap(module)(triples[:, None])[:, 0],
 }
 
 
 @pytest.mark.parametrize(("form", "recorder"), [*(("full", name) for name in RECORDERS), ("diagonal", "trace")])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_recorded_model_scores_other_triples(form, recorder):
     module = AllMethods(form).eval()
     with torch.no_grad():

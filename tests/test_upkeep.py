@@ -14,12 +14,9 @@ from test_cli import run
 from test_fit import club_rows, fit
 
 from pykeen_transa import from_pipeline, load
-from pykeen_transa.answers.scorer import Scorer
 from pykeen_transa.graph.growth import grow
-from pykeen_transa.graph.labels import is_among
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.reader import read
-from pykeen_transa.training import auditing
 from pykeen_transa.training.updating import starting_point
 
 COLUMNS = ["head", "relation", "tail"]
@@ -48,45 +45,37 @@ def updated():
     return model
 
 
-def test_audit_finds_errors_by_models_and_counts_that_have_not_seen_them(monkeypatch):
-    def train_to_the_end(options, splits, *others):
-        trained_on.append(splits.training)
-        return train_fold(options, splits, *others)
-
-    def scores(scorer, triples):
-        assert not is_among(triples, torch.cat([scorer.triples, trained_on[-1]])).any()
-        return score(scorer, triples)
-
-    trained, trained_on, train_fold, score = first(), [], auditing.train_to_the_end, Scorer.scores
-    monkeypatch.setattr(auditing, "train_to_the_end", train_to_the_end)
-    monkeypatch.setattr(Scorer, "scores", scores)
-    judged = trained.audit(progress=False)
+def test_audit_finds_errors_and_names_likelier_answers():
+    judged = first().audit(progress=False)
     rows = list(judged[COLUMNS].itertuples(index=False, name=None))
+    is_error = pd.Series([row in ERRORS for row in rows])
     assert sorted(rows) == sorted(FACTS + ERRORS)
     assert judged["probability"].is_monotonic_increasing
-    assert roc_auc_score([row not in ERRORS for row in rows], judged["probability"]) > 0.95
+    assert roc_auc_score(~is_error, judged["probability"]) > 0.95
     assert judged["probability"].median() > 0.99
     assert "Ada" in judged["head_name"].tolist()
-    assert judged["support"].between(0, 25).all()
+    for row in judged[is_error].itertuples():
+        side, _, entity = row.likelier.partition(": ")
+        assert entity == "Ada" or entity.split()[0] == (row.tail if side == "head" else row.head).split()[0]
 
 
-def test_audit_keeps_the_statements_of_a_fact_together_and_bears_rare_labels(monkeypatch):
-    def train_to_the_end(options, splits, *others):
-        mutual = splits.training[splits.training[:, 1] == 0]
-        assert is_among(mutual.flip(1), mutual).all()
-        return train_fold(options, splits, *others)
-
-    pairs = {(head, tail) for head, _, tail in club_rows(10, 300)}
-    rows = {(a, "mutual", b) for pair in pairs for a, b in (pair, pair[::-1])}
-    trained, train_fold = (
-        fit([*rows, ("leaf", "rare", "0 0"), ("0 1", "mutual", "0 1")], epochs=1),
-        auditing.train_to_the_end,
-    )
-    monkeypatch.setattr(auditing, "train_to_the_end", train_to_the_end)
-    judged = trained.audit(progress=False)
-    assert judged["probability"].notna().all()
+@pytest.mark.parametrize("declared", [False, True])
+def test_an_error_that_is_stated_twice_does_not_vouch_for_itself(declared):
+    pairs = {(head, tail) for head, _, tail in [*club_rows(20, 700), *ERRORS[:10]]}
+    rows = [(a, "mutual", b) for pair in sorted(pairs) for a, b in (pair, pair[::-1])]
+    odd = [("leaf", "rare", "0 0"), ("0 1", "mutual", "0 1")]
+    judged = fit(rows + odd, epochs=1, symmetric=["mutual"] * declared).audit(progress=False)
     assert judged.iloc[0, :4].tolist() == ["0 1", "mutual", "0 1", 0]
     assert judged.set_index("head").loc["leaf", "support"] == 0
+    mutual = judged.query("relation == 'mutual'")
+    is_within = mutual["head"].str.split().str[0] == mutual["tail"].str.split().str[0]
+    assert roc_auc_score(is_within, mutual["probability"]) > 0.9
+
+
+def test_a_rare_fact_is_no_doubtful_one():
+    leaves = [(f"leaf {club}", "r0", f"{club} 0") for club in range(30)]
+    judged = fit(FACTS + ERRORS + leaves, epochs=1).audit(progress=False)
+    assert not judged["head"][:40].str.startswith("leaf").any()
 
 
 def test_what_cannot_be_audited_or_updated():

@@ -106,5 +106,5 @@ class _Worker:
             if done < len(numbers):  # The family that runs out of room goes first, so that the others waste no work.
                 self._order.insert(0, self._order.pop(self._order.index(i)))
                 numbers = numbers[:done]
-        found = join(tuple(tally.found for tally in self._tallies), len(numbers), self._graph.entity_count)
+        found = join([tally.found for tally in self._tallies], len(numbers))
         return numbers, np.diff(found.starts), found.ids, found.tallies

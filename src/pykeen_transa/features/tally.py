@@ -10,6 +10,8 @@ from ..ops.backends.numba.simd import inline, kernel
 
 #: A thread stops at about this many candidates.
 CANDIDATES = 2**19
+#: Above every id.
+_NO_ID = 2**62
 
 
 class Candidates(NamedTuple):
@@ -94,29 +96,41 @@ def finish_query(tally: Tally, query: int) -> bool:
     return count + len(values) <= len(ids)
 
 
-@kernel
-def join(parts: tuple[Candidates, ...], queries: int, entities: int) -> Candidates:
+def join(parts: list[Candidates], queries: int) -> Candidates:
     """Join the first queries' candidates of several families, with their tallies side by side."""
-    most = width = 0
-    for part in parts:
-        most, width = most + part.starts[queries], width + part.tallies.shape[1]
-    starts, ids, count = np.zeros(queries + 1, np.int64), np.empty(most, np.int64), 0
-    tallies, cursors = np.zeros((most, width), np.float32), np.zeros(len(parts), np.int64)
-    for query in range(queries):
-        while True:
-            lowest = entities
-            for i, part in enumerate(parts):
-                if cursors[i] < part.starts[query + 1]:
-                    lowest = min(lowest, part.ids[cursors[i]])
-            if lowest == entities:
-                break
-            ids[count], first = lowest, 0
-            for i, part in enumerate(parts):
-                if cursors[i] < part.starts[query + 1] and part.ids[cursors[i]] == lowest:
-                    for column in range(part.tallies.shape[1]):
-                        tallies[count, first + column] = part.tallies[cursors[i], column]
-                    cursors[i] += 1
-                first += part.tallies.shape[1]
-            count += 1
-        starts[query + 1] = count
-    return Candidates(starts, ids[:count], tallies[:count])
+    starts, ids = parts[0].starts[: queries + 1], parts[0].ids
+    for part in parts[1:]:
+        starts, ids = _union(starts, ids, part.starts, part.ids)
+    widths = np.cumsum([0] + [part.tallies.shape[1] for part in parts])
+    joined = Candidates(starts, ids[: starts[-1]], np.zeros((starts[-1], widths[-1]), np.float32))
+    for part, first_column in zip(parts, widths, strict=False):
+        _copy(part, joined, first_column)
+    return joined
+
+
+@kernel
+def _union(starts: ndarray, ids: ndarray, other_starts: ndarray, other_ids: ndarray) -> tuple[ndarray, ndarray]:
+    union_starts = np.zeros(len(starts), np.int64)
+    union = np.empty(starts[-1] + other_starts[len(starts) - 1], np.int64)
+    count = own = other = 0
+    for query in range(1, len(starts)):
+        stop, other_stop = starts[query], other_starts[query]
+        while own < stop or other < other_stop:
+            own_id = ids[own] if own < stop else _NO_ID
+            other_id = other_ids[other] if other < other_stop else _NO_ID
+            union[count] = min(own_id, other_id)
+            count, own, other = count + 1, own + (own_id <= other_id), other + (other_id <= own_id)
+        union_starts[query] = count
+    return union_starts, union
+
+
+@kernel
+def _copy(part: Candidates, joined: Candidates, first_column: int) -> None:
+    (starts, ids, tallies), (joined_starts, joined_ids, joined_tallies) = part, joined
+    for query in range(len(joined_starts) - 1):
+        place = joined_starts[query]
+        for own in range(starts[query], starts[query + 1]):
+            while joined_ids[place] != ids[own]:
+                place += 1
+            for column in range(tallies.shape[1]):
+                joined_tallies[place, first_column + column] = tallies[own, column]

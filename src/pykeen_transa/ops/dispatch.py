@@ -46,7 +46,7 @@ def choose_backend(vectors: Tensor, num_entities: int) -> Backend:
 
 def torch_is_recording() -> bool:
     """Say whether this runs under `torch.compile`, `torch.export`, a trace or a transform of `torch.func`."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return True
     # The tracer of `make_fx`. Its module is slow to import, and is loaded wherever it runs.
     tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")

@@ -33,8 +33,8 @@ _BY_EDGES, _BY_PRIORS, _EVEN = 0.45, 0.45, 0.1
 _PRIORS = 2**22
 #: What the square of a relation's own intercept costs, and that of a change in the slope.
 _PENALTY = 1.0
-#: Scores below this quantile of the true triples' weigh this much.
-_TOP, _BELOW_TOP = 0.85, 0.15
+#: Scores below this quantile of the true triples' weigh this much, if so many true triples are left above it.
+_TOP, _BELOW_TOP, _FEWEST_AT_TOP = 0.85, 0.15, 60
 
 
 class _Scored(NamedTuple):
@@ -111,7 +111,7 @@ def _regress(true: _Scored, others: _Scored, missing: float, relations: int) -> 
     """
     log_slope, shared, own = (torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (1, 1, relations))
     # The line cannot fit everywhere, and people read the top of a list. Weighing by the score alone adds no bias.
-    top, unit_count = true.scores.quantile(_TOP), true.counts.mean()
+    top, unit_count = true.scores.quantile(min(_TOP, max(0, 1 - _FEWEST_AT_TOP / len(true.scores)))), true.counts.mean()
     true_weights, other_weights = (
         x.counts / unit_count * torch.where(x.scores >= top, 1, _BELOW_TOP) for x in (true, others)
     )

@@ -1,6 +1,7 @@
 """Fitting the reranker, by a softmax over the candidates of held-out queries."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from .reranker import Reranker, sizes_of
 from .sampling import Sample, Sampler
 from .weights import HIDDEN, Weights
 
+#: Fewer validation triples than this are joined by hidden training triples, up to this share of those.
+_ENOUGH, _HIDDEN = 600, 0.1
 #: From this many triples on, one in so many is fitted on first.
 _PILOT_FROM, _PILOT = 1000, 6
 #: Adam's batch and first rate; its passes over the queries, and the fewest and most steps.
@@ -29,6 +32,19 @@ _BATCH, _RATE, _PASSES, _STEPS = 256, 0.03, 8, (40, 600)
 _SHARED_PENALTY = 2.0
 #: What that of a relation's own bias in the network costs.
 _BIAS_PENALTY = 6.0
+
+
+class Lesson(NamedTuple):
+    """Queries (anchor, row, answer) to learn from, in a graph that lacks their answers."""
+
+    sampler: Sampler
+    queries: Tensor
+    extractor: Extractor
+
+    def sample(self, reranker: Reranker, part: int) -> Sample:
+        """Draw the candidates for one in `part` of the queries."""
+        queries = self.queries[: len(self.queries) // part + 1]
+        return Sample.joined(self.sampler.sample(queries, replace(reranker, extractor=self.extractor)))
 
 
 @torch.no_grad()
@@ -41,7 +57,7 @@ def fit_reranker(
     """
     extractor, sizes = Extractor.count(model, graph, texts), (graph.entity_count, graph.row_count // 2)
     if blind:
-        extractor = replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
+        extractor = _blind(extractor)
     reranker = Reranker(extractor, Weights.start(extractor), sizes_of(graph), len(splits.known))
 
     validation = distinct_triples(splits.among_trained(splits.validation))
@@ -52,17 +68,18 @@ def fit_reranker(
     sampler = Sampler(model, graph, known, irreflexive)
 
     chosen, newcomers = examples.triples, None
+    lessons = [Lesson(sampler, both_directions(chosen).view(2, -1, 3).transpose(0, 1).flatten(0, 1), extractor)]
     if texts is not None:
         newcomers = Newcomers.hide(model, splits.training, known, texts, irreflexive, 2 * len(chosen))
-    sources = [(sampler, both_directions(chosen).view(2, -1, 3).transpose(0, 1).flatten(0, 1))]
-    sources += [] if newcomers is None else [(newcomers.sampler, newcomers.queries)]
+    if newcomers is not None:
+        lessons.append(Lesson(newcomers.sampler, newcomers.queries, extractor))
+    if (wanted := min(_ENOUGH - len(chosen), int(_HIDDEN * len(splits.training)))) > 0:
+        lessons.append(_hidden_triples(model, splits, known, extractor, irreflexive, wanted))
 
     # A sample misses what its weights think unlikely. So a few queries first find better weights to draw it by.
     for part in (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,):
-        samples = [
-            Sample.joined(each.sample(queries[: len(queries) // part + 1], reranker)) for each, queries in sources
-        ]
-        rows = torch.cat([queries[sample.numbers, 1] for sample, (_, queries) in zip(samples, sources, strict=True)])
+        samples = [lesson.sample(reranker, part) for lesson in lessons]
+        rows = torch.cat([lesson.queries[sample.numbers, 1] for sample, lesson in zip(samples, lessons, strict=True)])
         reranker = replace(reranker, weights=_fit(extractor, graph, Sample.joined(samples), relation_of(rows)))
 
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
@@ -72,6 +89,21 @@ def fit_reranker(
     if blind:
         linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0
     return replace(reranker, weights=replace(weights, linear=linear))
+
+
+def _blind(extractor: Extractor) -> Extractor:
+    return replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
+
+
+def _hidden_triples(
+    model: Model, splits: Splits, known: Tensor, extractor: Extractor, irreflexive: Tensor, count: int
+) -> Lesson:
+    """Hide training triples, an entity's only one too, as no hold-out does. The model knows them, so it has no say."""
+    shuffled = splits.training[torch.randperm(len(splits.training), generator=torch.Generator().manual_seed(0))]
+    graph = GraphIndex.of(shuffled[count:], model.num_entities, len(irreflexive))
+    families = Extractor.count(model, graph, None, like=extractor).families
+    sampler = Sampler(model, graph, known, irreflexive, splits.has_facts)
+    return Lesson(sampler, both_directions(shuffled[:count]), _blind(replace(extractor, families=families)))
 
 
 def _traits(graph: GraphIndex, leading: Tensor) -> Tensor:

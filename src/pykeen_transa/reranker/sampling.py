@@ -45,11 +45,15 @@ class Sample(NamedTuple):
 class Sampler:
     """Draws the candidates that matter most under a reranker."""
 
-    def __init__(self, model: Model, graph: GraphIndex, known: Tensor, irreflexive: Tensor) -> None:
+    def __init__(
+        self, model: Model, graph: GraphIndex, known: Tensor, irreflexive: Tensor, has_facts: Tensor | None = None
+    ) -> None:
+        """`has_facts` says which entities count as having some, if not just those with an edge in the graph."""
         self.graph, self._model, self._irreflexive, self._entities = graph, model, irreflexive, graph.entity_count
         self._engine = QueryEngine(model, known, irreflexive, both_directions=True)
         self._known = KnownAnswers(known, 2, self._entities, len(irreflexive))
-        self._has_facts = torch.from_numpy(graph.degrees() > 0)
+        self._has_facts = torch.from_numpy(graph.degrees() > 0) if has_facts is None else has_facts
+        self._has_hidden_facts = has_facts is not None
         self._generator = torch.Generator().manual_seed(0)
         self._row_sizes = torch.from_numpy(graph.row_sizes())
         self._edges_by_row = torch.from_numpy(graph.group_sizes()[graph.row_groups].cumsum())
@@ -62,6 +66,8 @@ class Sampler:
             others, log_counts = (torch.cat(parts, dim=1)[places] for parts in drawn)
             candidates = torch.cat([queries[numbers, 2:], others], dim=1)
             features = scored.batch.features(places.repeat_interleave(candidates.shape[1]), candidates.flatten())
+            if self._has_hidden_facts:
+                features[:, [each.name.endswith(".has_no_facts") for each in reranker.extractor.features]] = 0
             yield Sample(numbers, features.reshape(*candidates.shape, -1).contiguous(), pad(log_counts, (1, 0)))
 
     def _listed(self, scored: ScoredBatch) -> tuple[Tensor, Tensor]:

@@ -9,11 +9,15 @@ from pykeen.models import Model
 from ..answers.breakdown import Breakdown
 from ..answers.calibrated import CalibratedScorer
 from ..answers.fitted import Fitted
+from ..answers.negatives import sample
 from ..features.new_entities import with_vectors_from_words
 from ..features.texts import Texts
 from ..graph.labels import is_seen
 from ..graph.splits import Splits
 from ..plugin.model import TransA
+
+#: The most validation triples in the report. The weights were fitted on them, so their metrics are only a guide.
+_VALIDATED = 5000
 
 
 def calibrate_and_measure(
@@ -43,7 +47,7 @@ def calibrate_and_measure(
         if not splits.labels.names:
             splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
     report = report | {"thresholds_from": source, "evidence": evidence, "words": words}
-    for name, triples in (("validation", splits.validation), ("test", splits.test_sample)):
+    for name, triples in (("validation", sample(splits.validation, _VALIDATED)), ("test", splits.test_sample)):
         if metrics and is_seen(triples).any():
             breakdown = Breakdown.of(scorer, triples, splits.known, splits.labels, progress)
             report[name], report["behind_popularity"] = breakdown.summary(), breakdown.behind_popularity()
