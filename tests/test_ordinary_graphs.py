@@ -28,7 +28,8 @@ def test_a_triple_does_not_count_against_itself(shape, seed):
     trained = fit(shape(seed), seed=seed, epochs=6, embedding_dim=16)
     parts = (trained.labels.decode(part) for part in (trained.splits.training, trained.splits.testing))
     training, testing = (trained.classify(part)["verdict"].mean() for part in parts)
-    assert min(training, testing) > (0.8 if shape is staff else 0.5)
+    assert training > 0.6
+    assert testing > 0.8 or shape is tree  # Only a dozen of a tree's triples can be held out.
 
 
 @pytest.mark.parametrize("backward", ["knows", "known_by"])

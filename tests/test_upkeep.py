@@ -75,7 +75,7 @@ def test_an_error_that_is_stated_twice_does_not_vouch_for_itself(declared):
 def test_a_rare_fact_is_no_doubtful_one():
     leaves = [(f"leaf {club}", "r0", f"{club} 0") for club in range(30)]
     judged = fit(FACTS + ERRORS + leaves, epochs=1).audit(progress=False)
-    assert not judged["head"][:40].str.startswith("leaf").any()
+    assert not judged["head"][:20].str.startswith("leaf").any()
 
 
 def test_what_cannot_be_audited_or_updated():

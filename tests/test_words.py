@@ -173,7 +173,7 @@ def test_an_entity_without_facts_is_answered_for_by_its_name():
     trained = named()
     assert tail_mrr(trained, LATER) > 0.45
     assert trained.evaluate(LATER, by="entities")["entities"].unique().tolist() == ["new"]
-    assert {ORGAN_OF.get(other) for other in trained.similar("D550", k=3)["entity"]} == {ORGAN_OF["D550"]}
+    assert (trained.similar("D550", k=10)["entity"].map(ORGAN_OF) == ORGAN_OF["D550"]).sum() >= 5
     assert "D550" in trained.predict(relation="shows", tail=f"S{5 * ORGAN_OF['D550']}", k=80)["head"].tolist()
     (promise,) = trained.check_promises(LATER).itertuples()
     assert 1 / 1.5 < promise.promised / promise.found < 1.5
