@@ -165,6 +165,7 @@ class TrainedTransA(Fitted):
         ``distance`` is TransA's, and ``in_training`` marks the rows that the model trained on, whose scores flatter
         them. ``held_out`` marks the validation and test triples, which are scored from the training triples alone, as
         in :meth:`evaluate`. A DataFrame keeps its index and its other columns, so you can assign the result to it.
+        A triple that was rejected in an :meth:`update` is false, whatever its score.
 
         :param true_share: The share of the rows that you expect to be true. To screen many candidates, set it low.
         """
@@ -178,6 +179,7 @@ class TrainedTransA(Fitted):
             **name_columns(self.labels, ids),
             problem=problems,
         )
+        judged.loc[is_among(ids, self.splits.rejected).numpy(), ["probability", "verdict"]] = 0.0, False
         return _beside_rows(reading, judged)
 
     def rank(
@@ -298,6 +300,8 @@ class TrainedTransA(Fitted):
         self,
         triples: Triples = (),
         *,
+        remove: Triples | None = None,
+        negatives: Triples | None = None,
         names: NameSource | None = None,
         vectors: VectorSource | None = None,
         symmetric: Symmetric = False,
@@ -310,13 +314,17 @@ class TrainedTransA(Fitted):
         It trains on briefly, and keeps this one's settings and held-out triples. Once the graph has grown by a tenth,
         the evidence is weighed anew. This one does not change.
 
+        :param triples: New facts, or a sheet with a ``verdict`` column. Its accepted rows become facts, and blank ones
+            are passed over. Rejected ones leave the graph if it has them, and are never offered again.
+        :param remove: Facts to take out. They do not count as false, so they may be offered again.
+        :param negatives: False triples, as in :func:`fit`. They too leave the graph, and are never offered.
         :param names: Names, descriptions and types for the new ids, as in :func:`fit`; likewise ``vectors``.
         :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
         :param train: With False, the news count at once, with no training and no new metrics.
         """
         from .training.updating import News, update
 
-        news = News(triples, names, vectors, symmetric, layout)
+        news = News(triples, remove, negatives, names, vectors, symmetric, layout)
         return self.of(update(self, self._transa("An update trains a TransA on"), news, train, progress))
 
     def entity_embeddings(self) -> pd.DataFrame:

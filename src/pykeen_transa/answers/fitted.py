@@ -4,10 +4,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import torch
 from pykeen.models import Model
+from torch import Tensor
 
 from ..core.irreflexive import irreflexive_relations
-from ..graph.labels import Labels
+from ..graph.labels import Labels, is_among
+from ..graph.overlap import twins_of
 from ..graph.splits import Splits
 from ..reranker.reranker import Reranker
 from ..search.engine import QueryEngine
@@ -61,8 +64,8 @@ class Fitted:
         return Reasons.of(self.scorer, self.labels)
 
     def engine(self, include_known: bool = False) -> QueryEngine:
-        """Return the engine that leaves out the known triples, or one that does not."""
-        return self.scorer.engine(None) if include_known else self._engine
+        """Return the engine that leaves out the known triples, or one that does not. Neither offers a false one."""
+        return self.scorer.engine(self._false) if include_known else self._engine
 
     def domains(self, any_type: bool = False) -> Domains:
         """Return the types that each relation joins, or no limit."""
@@ -70,7 +73,14 @@ class Fitted:
 
     @cached_property
     def _engine(self) -> QueryEngine:
-        return self.scorer.engine(self.scorer.triples)
+        return self.scorer.engine(torch.cat([self.scorer.triples, self._false]))
+
+    @cached_property
+    def _false(self) -> Tensor:
+        """The triples that were given as false, in every way that the graph could state them."""
+        false, known = self.labels.both_ways(self.splits.false), self.scorer.triples
+        false = torch.cat([false, twins_of(false, known, len(self.labels.relations))])
+        return false[~is_among(false, known)]
 
     @cached_property
     def _domains(self) -> Domains:

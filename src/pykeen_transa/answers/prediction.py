@@ -132,7 +132,9 @@ def _search(
     scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, among: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
-    for batch in scorer.pose(queries, with_known=not len(engine.known)):
+    # An engine leaves out none of the known triples, or else all of them, before any false ones.
+    with_known = not torch.equal(engine.known[:1].cpu(), scorer.triples[:1])
+    for batch in scorer.pose(queries, with_known):
         ids[batch.numbers], scores[batch.numbers] = batch.best(engine, k, among)
     return ids, scores
 

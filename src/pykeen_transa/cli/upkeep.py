@@ -9,7 +9,7 @@ import pykeen_transa
 from ..io.layout import Layout
 from . import metrics, options, output
 from .messages import notify
-from .options import PATH
+from .options import FILE_OR_INPUT, PATH
 
 #: The triples that audit's table shows, unless it is told otherwise.
 _ON_SCREEN = 20
@@ -32,8 +32,10 @@ def audit(model: Path, k: int | None, device: str | None, progress: bool, form: 
 
 @click.command()
 @click.argument("model", type=PATH)
-@options.triples
+@click.argument("triples", type=FILE_OR_INPUT, nargs=-1)
 @click.option("-o", "--output", "directory", type=PATH, required=True, help="The folder for the new model.")
+@click.option("--remove", type=FILE_OR_INPUT, help="A file of facts to take out.")
+@click.option("--negatives", type=FILE_OR_INPUT, help="A file of false triples.")
 @options.names
 @options.vectors
 @options.symmetric
@@ -47,6 +49,8 @@ def update(
     model: Path,
     triples: tuple[Path, ...],
     directory: Path,
+    remove: Path | None,
+    negatives: Path | None,
     names: tuple[Path, ...],
     vectors: Path | None,
     symmetric: bool | list[str],
@@ -57,17 +61,19 @@ def update(
     layout: Layout,
     form: str,
 ) -> None:
-    """Add new triples, entities and relations to a model, and save the result as another."""
+    """Give a model new triples or a sheet of verdicts, and save the result as another."""
     from ..storage.destination import claim
     from ..training.interruptions import holding_back_ctrl_c
 
-    options.check_one_input(*triples, *names)
+    if not (triples or remove or negatives or names or vectors):
+        raise click.UsageError("Give TRIPLES, --remove, --negatives, --names or --vectors.")
+    options.check_one_input(*triples, remove, negatives, *names)
     if model.exists() and directory.exists() and directory.samefile(model):
         raise click.UsageError("The earlier model is kept, so --output must be another folder than MODEL.")
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
         updated = pykeen_transa.load(model, device).update(
-            triples, names=names or None, vectors=vectors, symmetric=symmetric, train=train, progress=progress, **layout
+            triples, remove=remove, negatives=negatives, names=names or None, vectors=vectors, symmetric=symmetric, train=train, progress=progress, **layout
         )
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))

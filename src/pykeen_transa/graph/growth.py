@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 import pandas as pd
 import torch
@@ -12,7 +13,7 @@ from .hold_out import hold_out
 from .labels import Labels, distinct_ids, is_among, only_seen
 from .overlap import first_statements
 from .reading import Symmetric, symmetric_in
-from .splits import Splits
+from .splits import FALSE_PARTS, Splits
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +27,7 @@ def grow(
     """Return the larger graph, and the triples that training has gained. Old ids stay, and so do held-out triples.
 
     :param seed: If given, and the new triples are many, some are held out as `fit` would with this seed.
-    :raises ValueError: If no triple is new.
     """
-    if len(reading.false_rows):
-        logger.warning("Left out %d false rows. Only fit takes false triples.", len(reading.false_rows))
     old = splits.labels
     labels = _extended(old, Labels.of_rows(reading.true_rows)).annotated(reading)
     mutual = labels.with_symmetric(symmetric_in(reading, symmetric))
@@ -39,8 +37,9 @@ def grow(
     labels = mutual
     given = labels.both_ways(distinct_ids(reading.true_rows, labels))
     new = given[~is_among(given, splits.known)]
-    if not len(new):
-        raise ValueError(f"None of these {len(given):,} triples is new to the model, so there is nothing to update.")
+    if len(revived := new[is_among(new, splits.false)]):
+        message = "%d triple(s) that were given as false before are now facts, such as %s."
+        logger.warning(message, len(revived), tuple(labels.decode(revived).iloc[0]))
     logger.info(
         "New to the model: %d of the %d triples, %d entities and %d relations.",
         *(len(new), len(given), len(labels.entities) - len(old.entities), len(labels.relations) - len(old.relations)),
@@ -48,14 +47,14 @@ def grow(
 
     validating, testing = _parts_of(new, splits, labels, seed)
     gained = new[~validating & ~testing]
+    false: dict[str, Any] = {part: getattr(splits, part) for part in FALSE_PARTS}
     grown = dataclasses.replace(
         splits,
         labels=labels,
         training=torch.cat([splits.training, gained]),
         validation=torch.cat([splits.validation, new[validating]]),
         testing=torch.cat([splits.testing, new[testing]]),
-        false_validation=splits.false_validation[~is_among(splits.false_validation, new)],
-        false_testing=splits.false_testing[~is_among(splits.false_testing, new)],
+        **{part: triples[~is_among(triples, new)] for part, triples in false.items()},
     )
     return grown, gained
 

@@ -63,11 +63,26 @@ def symmetric_relations(triples: Tensor, relations: int) -> Tensor:
 def have_twins(triples: Tensor, graph: Tensor, relations: int) -> Tensor:
     """Say which triples the graph states in another relation, or backwards, as it does most of their kind."""
     first, second, shared, larger = Overlaps.of(torch.cat([graph, triples[~is_among(triples, graph)]]), relations)
-    alike = pd.DataFrame({"row": first, "other": second})[shared > MOSTLY * larger]
+    alike = shared > MOSTLY * larger
+    positions, twins = _restated(triples, first[alike], second[alike])
+    return torch.isin(torch.arange(len(triples)), positions[is_among(twins, graph)])
+
+
+def twins_of(triples: Tensor, graph: Tensor, relations: int) -> Tensor:
+    """Return the other ways to state these triples: backwards if the relation is mostly symmetric, or in another."""
+    if not len(triples):
+        return triples
+    first, second, shared, larger = Overlaps.of(graph, relations)
+    alike = np.where(second == inverses.opposite(first), shared > MOSTLY * larger, shared >= SAME * larger)
+    return _restated(triples, first[alike], second[alike])[1]
+
+
+def _restated(triples: Tensor, rows: ndarray, others: ndarray) -> tuple[Tensor, Tensor]:
+    """Put `others[i]` in place of `rows[i]`. Return the position of each triple that has such a row, and the result."""
     edges = pd.DataFrame(inverses.directed(triples).numpy(), columns=["head", "row", "tail"])
-    twins = edges.reset_index().merge(alike)
-    stated = is_among(inverses.undirected(torch.tensor(twins[["head", "other", "tail"]].to_numpy())), graph)
-    return torch.isin(torch.arange(len(triples)), torch.tensor(twins["index"].to_numpy())[stated])
+    twins = edges.reset_index().merge(pd.DataFrame({"row": rows, "other": others}))
+    restated = torch.tensor(twins[["head", "other", "tail"]].to_numpy())
+    return torch.tensor(twins["index"].to_numpy()), inverses.undirected(restated)
 
 
 def first_statements(triples: Tensor, relations: int) -> Tensor:

@@ -23,6 +23,9 @@ from .reading import Symmetric, number
 
 logger = logging.getLogger(__name__)
 
+#: The fields of `Splits` that hold false triples.
+FALSE_PARTS = "false_validation", "false_testing", "negatives", "rejected"
+
 
 def no_triples() -> Tensor:
     """Return (0, 3) ids."""
@@ -42,6 +45,10 @@ class Splits:
     false_testing: Tensor = field(default_factory=no_triples)
     #: Whether we drew the test triples. If not, they are the user's.
     testing_drawn: bool = False
+    #: All false triples that were given to be shared out, of which the two parts above may have only some.
+    negatives: Tensor = field(default_factory=no_triples)
+    #: Those that a person has rejected. They were picked for their high scores, so they set and test no threshold.
+    rejected: Tensor = field(default_factory=no_triples)
 
     @classmethod
     def make(
@@ -98,6 +105,11 @@ class Splits:
         return torch.cat([self.training, only_seen(self.validation), only_seen(self.testing)])
 
     @property
+    def false(self) -> Tensor:
+        """All distinct triples that were given as false in any way, and whose labels the model knows."""
+        return distinct_triples(only_seen(torch.cat([getattr(self, part) for part in FALSE_PARTS])))
+
+    @property
     def test_sample(self) -> Tensor:
         """The test triples that are measured by default: all of the user's, or a fair sample of many drawn ones."""
         return self.testing[: drawing.MOST] if self.testing_drawn else self.testing
@@ -140,7 +152,7 @@ class Splits:
         if not len(false):
             return self
         usable = distinct_triples(only_seen(false))
-        usable = usable[~is_among(usable, torch.cat([self.known, self.false_validation, self.false_testing]))]
+        usable = usable[~is_among(usable, torch.cat([self.known, self.false]))]
         if left_out := len(false) - len(usable):
             logger.warning("Left out %d false triples that repeat, are also true, or have an unknown label.", left_out)
         lots = drawing.draw_lots(usable, self.labels, seed)
@@ -151,6 +163,7 @@ class Splits:
         for_thresholds = at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
         return dataclasses.replace(
             self,
+            negatives=torch.cat([self.negatives, usable]),
             false_validation=torch.cat([self.false_validation, for_thresholds]),
             false_testing=torch.cat([self.false_testing, at_most_as_many(usable[:tested], self.test_sample)]),
         )

@@ -73,7 +73,8 @@ def read(
     tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
     name = ", ".join(dict.fromkeys(map(describe, sources)))
     with refusing(name):
-        reading = _join(parts, request, any({"verdict", "score"} <= set(table.names) for table in tables))
+        is_review = any("verdict" in table.names and {"score", "probability"} & set(table.names) for table in tables)
+        reading = _join(parts, request, is_review)
         # With a model at hand, a program may ask about nothing.
         if reading.rows.empty and not (known and tables[0].in_memory and not tables[0].notes):
             raise ValueError("it holds no triples" + "".join(f" ({note})" for table in tables for note in table.notes))

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..answers.classification import Classifier
 from ..features.extractor import current_versions
 from ..graph.labels import UNKNOWN, Labels
-from ..graph.splits import Splits
+from ..graph.splits import FALSE_PARTS, Splits
 from ..plugin.model import TransA
 from ..plugin.tables import from_tables, options_of
 from ..reranker.reranker import Reranker
@@ -20,7 +20,7 @@ from .migrations import upgrade
 
 _WEIGHTS = ("entity_vectors", "relation_vectors", "metric_weights")
 _ANNOTATIONS = ("names", "descriptions", "types", "relation_names", "end_types", "prefixes")
-_TRIPLES = ("training", "validation", "testing", "false_validation", "false_testing")
+_TRIPLES = ("training", "validation", "testing", *FALSE_PARTS)
 
 
 @dataclass(frozen=True)

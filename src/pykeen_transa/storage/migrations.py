@@ -5,20 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..graph.splits import no_triples
+from ..graph.splits import FALSE_PARTS, no_triples
 
 
 def upgrade(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Bring a folder's content up to the current version."""
     for step in (_from_version_1, _from_version_2)[description["format_version"] - 1 :]:
         step(description, tensors)
+    for part in FALSE_PARTS:
+        tensors.setdefault(part, no_triples())
 
 
 def _from_version_1(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Version 1 has full matrices, no false triples, and no part but its classifier."""
     tensors["metric_weights"] = tensors.pop("metric_matrices")
     tensors["classifier.thresholds"] = tensors.pop("thresholds")
-    tensors["false_validation"], tensors["false_testing"] = no_triples(), no_triples()
     description["parts"] = {"classifier": {"slope": description.pop("slope")}}
     description["testing_drawn"] = False  # It drew no more than are measured by default, so this changes nothing.
     lengths = tensors["entity_vectors"].norm(dim=1)

@@ -1,4 +1,4 @@
-"""Training a finished model on, once its graph has grown."""
+"""Training a finished model on, once its graph has changed."""
 
 import dataclasses
 import math
@@ -14,12 +14,14 @@ from ..core import inverses
 from ..features.new_entities import spread_out, with_vectors_from_words
 from ..features.texts import Texts
 from ..graph.growth import MUCH_GROWTH, grow
+from ..graph.labels import Labels
 from ..graph.reading import Symmetric
-from ..graph.splits import Splits
+from ..graph.retraction import refuse_conflicts, retract
+from ..graph.splits import Splits, no_triples, read_negatives
 from ..io.labels import Annotations
 from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
-from ..io.reader import read
+from ..io.reader import Reading, read
 from ..io.vectors import VectorSource, read_vectors
 from ..plugin.model import TransA
 from ..plugin.tables import with_tables
@@ -41,6 +43,8 @@ class News(NamedTuple):
     """What an update brings."""
 
     triples: Triples
+    remove: Triples | None
+    negatives: Triples | None
     names: NameSource | None
     vectors: VectorSource | None
     symmetric: Symmetric
@@ -54,11 +58,12 @@ def update(old: Fitted, model: TransA, news: News, train: bool, progress: bool) 
             "This model comes from a pipeline, whose training settings it does not hold. Use warm_start with those."
         )
     options, words = options_of(old.report["run"]), old.report["words"]
-    splits, new = _read(old.splits, news, words, options["random_seed"] if train and old.report["hold_out"] else None)
+    splits, new = _read(old.splits, news, words, options["random_seed"], train and old.report["hold_out"])
     tables = starting_point(model, splits, new, old.splits.has_facts)
-    model = (
-        train_on(model, options, splits, new, tables, progress) if train and len(new) else with_tables(model, *tables)
-    )
+    if train and not torch.equal(splits.training, old.splits.training):
+        model = train_on(model, options, splits, new, tables, progress)
+    else:
+        model = with_tables(model, *tables)
 
     # The options stay those of the first run, so that the next update starts from them too.
     report = {key: old.report[key] for key in _KEPT_IN_REPORT}
@@ -80,22 +85,44 @@ def update(old: Fitted, model: TransA, news: News, train: bool, progress: bool) 
     return Fitted(model, splits, old.classifier, report, dataclasses.replace(old.reranker, extractor=extractor))
 
 
-def _read(splits: Splits, news: News, words: bool, seed: int | None) -> tuple[Splits, Tensor]:
-    """Return the grown graph, and the triples that training has gained."""
-    said: list[Annotations] = []
-    new, encoding = splits.training[:0], news.layout.get("encoding")
-    has_triples = not (isinstance(news.triples, Sized) and len(news.triples) == 0)
-    if has_triples or (news.names is None and news.vectors is None):
-        said.append(reading := read(news.triples, known=splits.labels, update=True, **news.layout))
-        splits, new = grow(splits, reading, news.symmetric, seed)
+def _read(splits: Splits, news: News, words: bool, seed: int, hold_out: bool) -> tuple[Splits, Tensor]:
+    """Return the changed graph, and the triples that training has gained."""
+    old, new, reading = splits, no_triples(), None
+    if not (isinstance(news.triples, Sized) and len(news.triples) == 0):
+        reading = read(news.triples, known=splits.labels, update=True, **news.layout)
+        splits, new = grow(splits, reading, news.symmetric, seed if hold_out else None)
+    labels = _described(splits.labels, reading, news, words)
+    splits = dataclasses.replace(splits, labels=labels)
+
+    true, rejected = no_triples(), no_triples()
+    if reading is not None:
+        true, rejected = labels.encode(reading.true_rows), labels.encode(reading.false_rows)
+    removed, negatives = (
+        no_triples() if given is None else read_negatives(given, labels, **news.layout)
+        for given in (news.remove, news.negatives)
+    )
+    refuse_conflicts(splits, true, torch.cat([removed, rejected, negatives]))
+    splits = retract(splits, removed, rejected, negatives, seed)
+
+    is_same = all(torch.equal(getattr(splits, part), getattr(old, part)) for part in ("known", "false", "rejected"))
+    if is_same and news.names is None and news.vectors is None:
+        count = sum(map(len, (true, rejected, removed, negatives)))
+        raise ValueError(f"None of these {count:,} triples is new to the model, so there is nothing to update.")
+    return splits, new
+
+
+def _described(labels: Labels, reading: Reading | None, news: News, words: bool) -> Labels:
+    """Add the names, descriptions and vectors that the news bring."""
+    said: list[Annotations] = [] if reading is None else [reading]
+    encoding = news.layout.get("encoding")
     if news.names is not None:
-        said.append(read_names(news.names, splits.labels, encoding=encoding, update=True))
-    labels = splits.labels.with_texts(said, new_entities=words)
+        said.append(read_names(news.names, labels, encoding=encoding, update=True))
+    labels = labels.with_texts(said, new_entities=words)
     if news.vectors is not None:
         if not words:
             raise ValueError("`vectors` serve beside the words, and this model goes without those.")
         labels = labels.with_vectors(read_vectors(news.vectors, labels, encoding, update=True))
-    return dataclasses.replace(splits, labels=labels), new
+    return labels
 
 
 def _needs_new_weights(old: Fitted, splits: Splits) -> bool:
