@@ -82,7 +82,9 @@ def test_names_are_taken_and_shown(fitted):
 def test_explain_leads_with_the_reasons(fitted):
     model, triple = fitted[0], ["--head", "usa", "--relation", "embassy", "--tail", "Britain"]
     reasons = load(model).evidence("usa", "embassy", "uk")
-    text = " ".join(run("explain", model, *triple).stdout.split())
+    assert "dimensions" not in run("explain", model, *triple).stdout
+    text = " ".join(run("explain", model, *triple, "--dimensions").stdout.split())
+    assert text.startswith(f"United States -[embassy]-> Britain: probability {reasons['probability'][0]:.3g}")
     places = [text.index(reason) for reason in reasons["reason"]]
     assert sorted(places) == places
     assert places[-1] < text.index("5 of the 8 dimensions")

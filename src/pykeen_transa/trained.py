@@ -76,17 +76,21 @@ class TrainedTransA(Fitted):
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
         any_type: bool = False,
+        reasons: bool = False,
     ) -> pd.DataFrame:
         """Fill in the one part that is left out. Return the answers, best first.
 
         The columns are ``head``, ``relation``, ``tail``, ``score``, ``probability`` and ``distance``, and ``head_name``
         and so on where there are names. The probability is :meth:`discover`'s. The query's own entity is no answer
         unless 2% of the relation's triples are self-loops. A symmetric relation answers alike from either side.
+        Blank nodes and triples that were given as false are no answers. If the graph has a hierarchy, a ``note`` marks
+        the answers that it implies, and those that contradict it or a likelier answer.
 
         :param k: How many answers, at most.
         :param candidates: The labels to choose from; all by default.
         :param include_known: Whether triples of the graph count as answers.
         :param any_type: Whether to give answers of a type that the relation never has in that place, too.
+        :param reasons: Whether to add each answer's surest ``reason``, of those that :meth:`evidence` lists.
         :raises UnknownLabelError: With the closest labels.
         """
         parts = head, relation, tail
@@ -95,7 +99,7 @@ class TrainedTransA(Fitted):
         query, target = torch.tensor([self.labels.find_triple(*parts)]), COLUMNS[parts.index(None)]
         engine, domains = self.engine(include_known), self.domains(any_type)
         _, triples, scores = prediction.complete(self.presenter, engine, domains, query, target, k, candidates)
-        return self.presenter.table(triples, scores, ~is_unknown(query))
+        return self.for_review(self.presenter.table(triples, scores, ~is_unknown(query)), reasons)
 
     def predict_many(
         self,
@@ -105,6 +109,7 @@ class TrainedTransA(Fitted):
         candidates: Iterable[str] | None = None,
         include_known: bool = False,
         any_type: bool = False,
+        reasons: bool = False,
         **layout: Unpack[Layout],
     ) -> pd.DataFrame:
         """Answer a file or table of queries, each with one cell empty or ``?``, as :meth:`predict` does.
@@ -114,7 +119,7 @@ class TrainedTransA(Fitted):
         """
         rows = self._read_questions(queries, layout, with_gaps=True).rows
         engine, domains = self.engine(include_known), self.domains(any_type)
-        return prediction.answer(self.presenter, engine, domains, rows, k, candidates)
+        return self.for_review(prediction.answer(self.presenter, engine, domains, rows, k, candidates), reasons)
 
     def discover(
         self,
@@ -126,6 +131,7 @@ class TrainedTransA(Fitted):
         heads: Iterable[str] | None = None,
         tails: Iterable[str] | None = None,
         any_type: bool = False,
+        reasons: bool = False,
         progress: bool = True,
     ) -> pd.DataFrame:
         """Return exactly the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
@@ -136,6 +142,7 @@ class TrainedTransA(Fitted):
 
         :param heads: The labels to choose heads from, in place of one ``head``; likewise ``tails``.
         :param any_type: Whether to list heads and tails of a type that the relation never has there, too.
+        :param reasons: Whether to add each triple's surest ``reason``.
         :param progress: Whether a long search shows a progress bar.
         """
         prediction.check_k(k)
@@ -144,7 +151,8 @@ class TrainedTransA(Fitted):
         relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
         domains = self.domains(any_type)
         found = discovery.discover(self.presenter, self.engine(), domains, relations, *ends, k, progress)
-        return self.presenter.table(*found, given=~is_unknown(torch.tensor([head_id, relation_id, tail_id])))
+        given = ~is_unknown(torch.tensor([head_id, relation_id, tail_id]))
+        return self.for_review(self.presenter.table(*found, given), reasons, progress)
 
     def similar(self, entity: str, k: int = 10, *, relation: str | None = None, any_type: bool = False) -> pd.DataFrame:
         """Return an entity's k nearest others: ``entity``, ``distance`` and, where there are names, ``name``.
@@ -240,16 +248,17 @@ class TrainedTransA(Fitted):
     def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
         """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
 
-        ``kind`` is ``known``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a sentence.
-        The pattern ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists those
-        that it cites.
+        ``kind`` is ``known``, ``false``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a
+        sentence. The pattern ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists
+        those that it cites. Each row has the triple's ``probability``, as in :meth:`predict`.
         """
-        return self.reasons.table(*self.labels.find_triple(head, relation, tail))
+        ids = self.labels.find_triple(head, relation, tail)
+        return self.reasons.table(*ids).assign(probability=self.probability(*ids))
 
     def explain(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> pd.DataFrame:
         """Return what makes up a triple's distance; a relation's weights; or, given nothing, all weight differences.
 
-        For a triple, begin with :meth:`evidence`, as the command does.
+        For a triple's probability and reasons, which the command prints, call :meth:`evidence`.
         """
         if head is relation is tail is None:
             return explanation.weight_summary(self._transa(), self.labels)
@@ -259,17 +268,22 @@ class TrainedTransA(Fitted):
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
         return explanation.contributions(self._transa(), torch.tensor(self.labels.find_triple(head, relation, tail)))
 
-    def plot(self, head: str | None = None, relation: str | None = None, tail: str | None = None) -> Figure:
-        """Draw :meth:`explain`'s answer for a relation, or for a triple below its paths. This needs matplotlib."""
+    def plot(
+        self, head: str | None = None, relation: str | None = None, tail: str | None = None, *, dimensions: bool = False
+    ) -> Figure:
+        """Draw :meth:`explain`'s answer for a relation, or :meth:`evidence`'s for a triple. This needs matplotlib.
+
+        :param dimensions: Whether to draw what makes up a triple's distance, too.
+        """
         from .answers import plots
 
         if relation is None:
             raise ValueError("A picture needs a relation.")
-        table = self.explain(head, relation, tail)
-        if head is not None:
+        if head is not None and tail is not None:
             ids = self.labels.find_triple(head, relation, tail)
-            return plots.triple_figure(self.reasons.title(*ids), self.reasons.drawn_paths(*ids), table)
-        known = self.splits.known
+            parts = self.explain(head, relation, tail) if dimensions else None
+            return plots.triple_figure(self.headline(*ids), self.reasons.all(*ids), parts)
+        table, known = self.explain(head, relation, tail), self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
         forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
         near, far = (explanation.residuals(self._transa(), form).cpu().numpy() for form in forms)

@@ -15,6 +15,7 @@ from ..graph.overlap import have_twins
 from ..graph.splits import no_triples
 from ..progress import progress_bar
 from .baselines import neighbour_ranks, popularity_ranks
+from .presenting import name_columns
 from .scorer import Scorer
 
 _METRICS = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "mean_rank")
@@ -26,8 +27,8 @@ _QUIET = 2
 class Breakdown:
     """Realistic ranks under the standard protocol, and tables of them."""
 
-    #: A row per triple and side: ``relation``, ``category``, ``side``, the ``raw`` and ``filtered`` ranks, and
-    #: the filtered rank by ``popularity``: how often each candidate stands on that side of the relation.
+    #: A row per triple and side: ``head``, ``relation``, ``tail`` and any names, ``category``, ``side``, the ``raw``
+    #: and ``filtered`` ranks, and the filtered rank by ``popularity``: how often each candidate stands on that side.
     #: ``entities`` is ``new`` if one of the two has no training triple, and else ``known``.
     #: ``twin`` marks a triple that training states backwards or in another relation, which gives it away.
     ranks: pd.DataFrame
@@ -59,8 +60,9 @@ class Breakdown:
             raise ValueError(f"There is nothing to rank: none of the {len(triples)} triples has only known labels")
         scorer = model if isinstance(model, Scorer) else Scorer.of(model, known[~is_among(known, seen)])
         known, relations = torch.cat([known, seen]), np.tile(seen[:, 1].numpy(), 2)
+        both_sides = seen.repeat(2, 1)
         columns = {
-            "relation": labels.relations[relations],
+            **labels.decode(both_sides),
             "category": categories(known, len(labels.relations))[relations],
             "side": np.repeat(["head", "tail"], len(seen)),
             "entities": np.tile(np.where(scorer.graph.degrees()[seen[:, ::2]].all(axis=1), "known", "new"), 2),
@@ -70,7 +72,9 @@ class Breakdown:
         ranks = _ranks(scorer, queries, known, progress)
         if neighbours:
             ranks["neighbours"] = neighbour_ranks(scorer.graph, queries, known, ranks["popularity"])
-        return cls(pd.DataFrame(columns | ranks), len(triples) - len(seen), triples=seen)
+        return cls(
+            pd.DataFrame(columns | ranks | name_columns(labels, both_sides)), len(triples) - len(seen), triples=seen
+        )
 
     def table(self, by: str | None = None) -> pd.DataFrame:
         """Return the metrics for heads, tails and both: overall, or ``by`` relation, category or entities.

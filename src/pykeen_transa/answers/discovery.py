@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
 from ..graph.index import GraphIndex
-from ..graph.overlap import symmetric_relations
 from ..plugin.model import TransA
 from ..progress import progress_bar
 from ..search.engine import QueryEngine
@@ -144,7 +143,6 @@ class _Leaders:
 
     def __init__(self, presenter: Presenter, k: int) -> None:
         self._presenter, self._k = presenter, k
-        self._symmetric = symmetric_relations(presenter.scorer.triples, len(presenter.labels.relations))
         #: The log-odds to pass.
         self.bar = -torch.inf
         self.triples, self.scores = torch.empty(0, 3, dtype=torch.long), torch.empty(0)
@@ -161,7 +159,7 @@ class _Leaders:
         triples, scores = torch.cat([self.triples, triples[admitted]]), torch.cat([self.scores, scores[admitted]])
         log_odds = self._presenter.log_odds(triples[:, 1], scores)
         order = log_odds.argsort(descending=True, stable=True)
-        turned = self._symmetric[triples[:, 1]] & (triples[:, 0] > triples[:, 2])
+        turned = self._presenter.mostly_symmetric[triples[:, 1]] & (triples[:, 0] > triples[:, 2])
         facts = triples.flip(1).where(turned[:, None], triples)[order]
         order = order[torch.from_numpy(~pd.DataFrame(facts.numpy()).duplicated().to_numpy())][: self._k]
         self.triples, self.scores = triples[order], scores[order]

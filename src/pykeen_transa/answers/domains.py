@@ -21,6 +21,8 @@ class Domains:
     types: Tensor
     #: Whether each directed relation leads to each type, as (2 * relations, types + 1).
     leads_to: Tensor
+    #: Which entities may be answers at all. RDF's blank nodes may not, as nobody can tell what they are.
+    offered: Tensor
 
     @classmethod
     def of(cls, labels: Labels, triples: Tensor) -> Self:
@@ -32,11 +34,11 @@ class Domains:
         heads, relations, tails = (triples if labels.types else triples[:0]).unbind(dim=1)
         leads_to[row_of(relations), types[tails]] = True
         leads_to[row_of(relations, inverse=True), types[heads]] = True
-        return cls(types, leads_to)
+        return cls(types, leads_to, torch.tensor([not label.startswith("_:") for label in labels.entities.tolist()]))
 
     def unrestricted(self) -> Self:
-        """Return domains that rule out nothing."""
-        return type(self)(torch.zeros_like(self.types), self.leads_to[:, :1])
+        """Return domains that rule out no type."""
+        return type(self)(torch.zeros_like(self.types), self.leads_to[:, :1], self.offered)
 
     def fits(self, triples: Tensor) -> Tensor:
         """Say for (n, 3) triples whether the head fits the relation, and whether the tail does, as (n, 2)."""
@@ -52,12 +54,12 @@ class Domains:
 
     def narrow(self, entities: Tensor | None, relation: int, side: str) -> Tensor | None:
         """Keep the entities that may be a relation's "head" or "tail". None is all entities."""
-        return _chosen(entities, self.leads_to[row_of(relation, inverse=side == "head"), self.types])
+        return _chosen(entities, self.offered & self.leads_to[row_of(relation, inverse=side == "head"), self.types])
 
     def peers(self, entity: int) -> Tensor | None:
         """Return the entities that may have the same type as this one. None is all."""
         own = self.types[entity]
-        return _chosen(None, (self.types == own) | (self.types == 0) | (own == 0))
+        return _chosen(None, self.offered & ((self.types == own) | (self.types == 0) | (own == 0)))
 
     @cached_property
     def _group_numbers(self) -> Tensor:

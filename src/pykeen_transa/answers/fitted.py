@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import pandas as pd
 import torch
 from pykeen.models import Model
 from torch import Tensor
@@ -16,6 +17,7 @@ from ..reranker.reranker import Reranker
 from ..search.engine import QueryEngine
 from .classification import Classifier
 from .domains import Domains
+from .hierarchy import Hierarchies
 from .presenting import Presenter
 from .reasons import Reasons
 from .scorer import Scorer
@@ -61,7 +63,29 @@ class Fitted:
 
     @cached_property
     def reasons(self) -> Reasons:
-        return Reasons.of(self.scorer, self.labels)
+        return Reasons.of(self.scorer, self.labels, self.splits.false)
+
+    def for_review(self, answers: pd.DataFrame, reasons: bool, progress: bool = False) -> pd.DataFrame:
+        """Give a table of answers a `note` column if the graph has a hierarchy, and a `reason` column if asked."""
+        if not (self._hierarchies or reasons):
+            return answers
+        answered = answers.dropna(subset="score").sort_values("probability", ascending=False, kind="stable")
+        triples, columns = self.labels.encode(answered), dict[str, Any]()
+        if self._hierarchies:
+            columns["note"] = self._hierarchies.notes(triples)
+        if reasons:
+            columns["reason"] = self.reasons.best(triples, progress)
+        return answers.join(pd.DataFrame(columns, answered.index, dtype=str))
+
+    def probability(self, head: int, relation: int, tail: int) -> float:
+        """Return the probability that `predict` gives a triple."""
+        triples = torch.tensor([[head, relation, tail]])
+        table = self.presenter.table(triples, self.scorer.scores(triples), given=torch.ones(3, dtype=torch.bool))
+        return float(table["probability"].item())
+
+    def headline(self, head: int, relation: int, tail: int) -> str:
+        """Return a triple by name, with its probability."""
+        return f"{self.reasons.title(head, relation, tail)}: probability {self.probability(head, relation, tail):.3g}"
 
     def engine(self, include_known: bool = False) -> QueryEngine:
         """Return the engine that leaves out the known triples, or one that does not. Neither offers a false one."""
@@ -81,6 +105,10 @@ class Fitted:
         false, known = self.labels.both_ways(self.splits.false), self.scorer.triples
         false = torch.cat([false, twins_of(false, known, len(self.labels.relations))])
         return false[~is_among(false, known)]
+
+    @cached_property
+    def _hierarchies(self) -> Hierarchies:
+        return Hierarchies.of(self.scorer.graph, self.labels)
 
     @cached_property
     def _domains(self) -> Domains:

@@ -1,9 +1,8 @@
-"""The evidence for one triple in detail: the paths and peers themselves, and exact counts of how often they hold."""
+"""The evidence for one triple in detail: the paths and peers themselves."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy import ndarray
 
 from ..core.inverses import opposite
@@ -12,9 +11,7 @@ from ..features.family import SMOOTHING
 from ..features.neighbours import LEAST_CONFIDENCE
 from ..features.rules import Rules
 from ..graph.index import GraphIndex
-
-#: A pattern with more paths than this is counted from a sample of its starts.
-_MOST_PATHS = 2_000_000
+from .pair_counts import Count
 
 
 class Path(NamedTuple):
@@ -26,14 +23,6 @@ class Path(NamedTuple):
     def turned(self) -> Path:
         """Return it as seen from its other end."""
         return Path(self.entities[::-1], [opposite(row) for row in self.rows[::-1]])
-
-
-class Count(NamedTuple):
-    """Of so many cases, so many have the relation."""
-
-    holds: int
-    cases: int
-    sampled: bool = False
 
 
 class Trait(NamedTuple):
@@ -48,10 +37,10 @@ class Trait(NamedTuple):
 
 def strongest_paths(graph: GraphIndex, rules: Rules, anchor: int, row: int, answer: int, most: int) -> list[Path]:
     """Return a path for each of the most reliable patterns that lead from the anchor to the answer."""
-    degrees = graph.degrees()
-    if degrees[answer] < degrees[anchor]:
+    edges, others = graph.edges_of(anchor), graph.edges_of(answer)
+    if others.stop - others.start < edges.stop - edges.start:
         return [path.turned() for path in strongest_paths(graph, rules, answer, opposite(row), anchor, most)]
-    paths, edges = rules.limits.room(), graph.edges_of(anchor)
+    paths = rules.limits.room()
     found: dict[int, list[tuple[int, list[int]]]] = {}
     for edge in range(edges.start, edges.stop):
         count = walks.walk(graph, rules.limits, anchor, edge, paths)
@@ -69,36 +58,16 @@ def strongest_paths(graph: GraphIndex, rules: Rules, anchor: int, row: int, answ
     return [Path(min(found[each])[1], rules.steps_of(each)) for each in patterns[chosen].tolist()]
 
 
-def count_pairs(graph: GraphIndex, steps: list[int], row: int) -> Count:
-    """Count the pairs that a path along these rows links without visiting an entity twice, and those `row` links."""
-    # How many walks start at each entity, found backwards.
-    totals: ndarray = np.ones(graph.entity_count)
-    for step in steps[::-1]:
-        starts = graph.sources_of(step)[0]
-        positions, targets = graph.follow(starts, step)
-        totals = np.bincount(starts[positions], totals[targets], graph.entity_count)
-    starts = np.random.default_rng(0).permutation(np.flatnonzero(totals))
-    chosen = starts[: max(1, np.searchsorted(totals[starts].cumsum(), _MOST_PATHS, side="right"))]
-
-    paths = _paths_from(graph, chosen, steps)
-    pairs = np.unique(paths[:, 0] * graph.entity_count + paths[:, -1])
-    positions, targets = graph.follow(chosen, row)
-    holds = np.isin(chosen[positions] * graph.entity_count + targets, pairs, assume_unique=True).sum()
-    return Count(int(holds), len(pairs), len(chosen) < len(starts))
-
-
 def count_alike(graph: GraphIndex, path: Path) -> int:
     """Count the paths along the same rows that link the same two ends, those through hubs too."""
     # They are followed from both ends to the middle, as a hub near one end would multiply all that lies beyond it.
     half = len(path.rows) // 2
     near = _paths_from(graph, np.array(path.entities[:1]), path.rows[:half])
     far = _paths_from(graph, np.array(path.entities[-1:]), path.turned().rows[: len(path.rows) - half])
-    met = (
-        pd.DataFrame({"middle": near[:, -1]})
-        .reset_index()
-        .merge(pd.DataFrame({"middle": far[:, -1]}).reset_index(), on="middle")
-    )
-    entities = np.sort(np.column_stack([near[met["index_x"]], far[met["index_y"], :-1]]), axis=1)
+    far = far[far[:, -1].argsort()]
+    starts, stops = (far[:, -1].searchsorted(near[:, -1], side) for side in ("left", "right"))
+    owners, places = _ranges(starts, stops - starts)
+    entities = np.sort(np.column_stack([near[owners], far[places, :-1]]), axis=1)
     return int((np.diff(entities, axis=1) != 0).all(axis=1).sum())
 
 
@@ -117,17 +86,29 @@ def strongest_trait(graph: GraphIndex, most_peers: int, anchor: int, row: int, a
     has_answer = np.zeros(graph.entity_count, bool)
     has_answer[answers_of(graph, answer, opposite(row))] = True
     has_answer[anchor] = False
-    edges, best, highest = graph.edges_of(anchor), None, LEAST_CONFIDENCE
-    for own_row, target, group in zip(graph.rows[edges], graph.targets[edges], graph.peer_groups[edges], strict=True):
-        holders = graph.targets[graph.group_starts[group] : graph.group_starts[group + 1]]
-        if not 2 < len(holders) <= most_peers or (own_row, target) == (row, answer):
-            continue
-        peers, others = holders[has_answer[holders]], len(holders) - 1
-        if len(peers) > 1 and (confidence := len(peers) / (others + SMOOTHING)) >= highest:
-            best, highest = Trait(int(own_row), int(target), Count(len(peers), others), peers.tolist()), confidence
-    return best
+    edges = graph.edges_of(anchor)
+    rows, targets, groups = graph.rows[edges], graph.targets[edges], graph.peer_groups[edges]
+    starts = graph.group_starts[groups]
+    sizes = graph.group_starts[groups + 1] - starts
+    is_usable = (sizes > 2) & (sizes <= most_peers) & ((rows != row) | (targets != answer))
+    owners, places = _ranges(starts, sizes * is_usable)
+    agrees = has_answer[graph.targets[places]]
+    holds = np.bincount(owners[agrees], minlength=len(sizes))
+    confidences = (holds > 1) * holds / (sizes - 1 + SMOOTHING)
+    if confidences.max(initial=0) < LEAST_CONFIDENCE:
+        return None
+    best = confidences.argmax()
+    peers = graph.targets[places[agrees & (owners == best)]].tolist()
+    return Trait(int(rows[best]), int(targets[best]), Count(len(peers), int(sizes[best]) - 1), peers)
 
 
 def answers_of(graph: GraphIndex, anchor: int, row: int) -> ndarray:
     """Return the known answers of one query."""
-    return graph.follow(np.array([anchor]), row)[1]
+    edges = graph.edges_of(anchor)
+    return graph.targets[edges][graph.rows[edges] == row]
+
+
+def _ranges(starts: ndarray, sizes: ndarray) -> tuple[ndarray, ndarray]:
+    """List all numbers in some ranges: each one's range, and the number."""
+    owners = np.arange(len(starts)).repeat(sizes)
+    return owners, np.arange(len(owners)) + (starts + sizes - sizes.cumsum())[owners]

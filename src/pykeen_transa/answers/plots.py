@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .reasons import DrawnPath
+from .reasons import Reason
 
 try:
     from matplotlib.axes import Axes
@@ -21,8 +21,9 @@ except ImportError as error:
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 #: The share of true triples inside each contour.
 _INSIDE = 0.9
-#: The most letters in a line of a name.
-_LINE = 20
+#: The most letters in a line of a name, and of a title.
+_LINE, _TITLE_LINE = 20, 100
+_ARROWS = {1: "->", -1: "<-", 0: "-"}
 
 
 def relation_figure(
@@ -44,15 +45,17 @@ def relation_figure(
     return figure
 
 
-def triple_figure(title: str, paths: list[DrawnPath], parts: pd.DataFrame) -> Figure:
-    """Draw the paths from a triple's head to its tail, and the dimensions that make up most of its distance."""
-    height = 0.9 * max(1, len(paths))
-    figure, top = _figure(title, width=11, height=3.4 + height), parts.head(20)
-    above, below = figure.subplots(2, height_ratios=[height, 2.4])
-    _draw_paths(above, paths)
-    below.bar(top["dimension"].astype(str), top["contribution"], color=_BLUE)
-    summary = f"{len(top)} of {len(parts)} dimensions make up {top['share'].sum():.0%} of the distance"
-    below.set(title=f"{summary}, {parts['contribution'].sum():.3g}", xlabel="dimension", ylabel="contribution")
+def triple_figure(title: str, reasons: list[Reason], parts: pd.DataFrame | None) -> Figure:
+    """Draw a triple's reasons and, given its `parts`, the dimensions that make up most of its distance."""
+    heights = [0.9 * len(reasons)] if parts is None else [0.9 * len(reasons), 2.8]
+    figure = _figure(textwrap.fill(title, _TITLE_LINE), width=11, height=0.6 + sum(heights))
+    above, *below = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    _draw_reasons(above, reasons)
+    if parts is not None:
+        top = parts.head(20)
+        below[0].bar(top["dimension"].astype(str), top["contribution"], color=_BLUE)
+        summary = f"{len(top)} of {len(parts)} dimensions make up {top['share'].sum():.0%} of the distance"
+        below[0].set(title=f"{summary}, {parts['contribution'].sum():.3g}", xlabel="dimension", ylabel="contribution")
     return figure
 
 
@@ -71,26 +74,29 @@ def _figure(title: str, width: float, height: float = 4.4) -> Figure:
     return figure
 
 
-def _draw_paths(axes: Axes, paths: list[DrawnPath]) -> None:
-    """Give each path a line: its entities in boxes, an arrow for each triple, and how often the pattern holds."""
+def _draw_reasons(axes: Axes, reasons: list[Reason]) -> None:
+    """Give each reason a line: its kind, its entities in boxes, an arrow for each triple, and how often it holds."""
 
-    def write(x: float, y: float, text: str, **style: Any) -> Text:
-        lines = textwrap.fill(text, _LINE, max_lines=3, placeholder="...")
+    def write(x: float, y: float, text: str, width: int = _LINE, **style: Any) -> Text:
+        lines = textwrap.fill(text, width, max_lines=3, placeholder="...")
         return axes.text(x, y, lines, ha="center", va="center", fontsize=9, parse_math=False, usetex=False, **style)
 
-    axes.set(xlim=(-0.12, 1.3), ylim=(max(1, len(paths)) - 0.5, -0.5))
+    axes.set(xlim=(-0.24, 1.32), ylim=(len(reasons) - 0.5, -0.5))
     axes.set_axis_off()
-    if not paths:
-        axes.text(0.6, 0, "No path in the graph speaks for this triple.", ha="center")
-    for y, path in enumerate(paths):
-        xs = np.linspace(0, 1, len(path.entities))
+    for y, reason in enumerate(reasons):
+        write(-0.19, y, reason.kind, fontweight="bold")
+        if not reason.stops:
+            write(0.5, y, reason.sentence, _TITLE_LINE)
+        xs = np.linspace(0, 1, len(reason.stops))
         style = {"boxstyle": "round", "facecolor": "white", "edgecolor": _BLUE}
-        boxes = [write(x, y, name, bbox=style).get_bbox_patch() for x, name in zip(xs, path.entities, strict=True)]
-        for step, (relation, forward) in enumerate(zip(path.relations, path.forward, strict=True)):
-            arrow = {"arrowstyle": "->" if forward else "<-", "patchA": boxes[step], "patchB": boxes[step + 1]}
-            axes.annotate("", (xs[step + 1], y), (xs[step], y), arrowprops=arrow)
-            write(xs[step : step + 2].mean(), y - 0.25, relation, color=_ORANGE)
-        write(1.22, y, f"holds for {path.holds:,} of {path.cases:,} such pairs")
+        boxes = [write(x, y, name, bbox=style).get_bbox_patch() for x, name in zip(xs, reason.stops, strict=True)]
+        for place, step in enumerate(reason.steps):
+            arrow = {"arrowstyle": _ARROWS[step.direction], "linestyle": "-" if step.direction else ":"}
+            ends = {"patchA": boxes[place], "patchB": boxes[place + 1]}
+            axes.annotate("", (xs[place + 1], y), (xs[place], y), arrowprops=arrow | ends)
+            write(xs[place : place + 2].mean(), y - 0.25, step.name, color=_ORANGE)
+        if (share := reason.share) is not None:
+            write(1.23, y, f"holds for {share.holds:,} of {'a sample of ' * share.sampled}{share.cases:,}", 16)
 
 
 def _draw_plane(axes: Any, matrix: np.ndarray, true: np.ndarray, false: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..graph.labels import COLUMNS, Labels, is_seen, is_unknown
+from ..graph.overlap import symmetric_relations
 from ..reranker.calibration import MISSING_SHARE
 from .classification import Classifier
 from .scorer import Scorer
@@ -44,6 +45,11 @@ class Presenter:
         if self.scorer.reranker is not None:
             return scores.double()
         return self.classifier.log_odds(relations, scores) + self._log_shares[relations]
+
+    @cached_property
+    def mostly_symmetric(self) -> Tensor:
+        """Which relations have most of their triples both ways, so that a list needs only one of the two."""
+        return symmetric_relations(self.scorer.triples, len(self.labels.relations))
 
     @cached_property
     def _log_shares(self) -> Tensor:

@@ -1,39 +1,61 @@
 """Why a triple may be true, in sentences that someone who knows the graph can check."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import pandas as pd
 import torch
+from torch import Tensor
 
-from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..core.inverses import opposite, relation_of, row_of
+from ..features.family import SMOOTHING
 from ..features.neighbours import SharedNeighbours
 from ..features.paths import Paths
 from ..features.rules import Rules
-from ..features.texts import Texts, texts_of
-from ..graph.labels import Labels
+from ..graph.labels import Labels, is_among
 from ..plugin.model import TransA
+from ..progress import progress_bar
 from .neighbours import nearest
-from .patterns import Count, Path, answers_of, count_alike, count_pairs, strongest_paths, strongest_trait
+from .pair_counts import Count, PairCounts
+from .patterns import Path, Trait, answers_of, count_alike, strongest_paths, strongest_trait
 from .scorer import Scorer
-from .word_reasons import namesakes, shared_word
+from .word_reasons import WordCount, WordCounts
 
 #: The most patterns of paths that are shown, and the most entities that a sentence names.
 _PATTERNS, _EXAMPLES = 5, 3
-_COLUMNS = ["kind", "reason", "confidence", "holds", "cases", "triples"]
+#: Progress shows after this many seconds.
+_QUIET = 2
 
 #: (source, row, target)
-Edge = tuple[int, int, int]
+type Edge = tuple[int, int, int]
 
 
-class DrawnPath(NamedTuple):
-    """A path by name. Each of its steps goes along its relation or against it."""
+class Step(NamedTuple):
+    """A line in a drawing. It goes along a relation (1) or against it (-1), or is no triple (0)."""
 
-    entities: list[str]
-    relations: list[str]
-    forward: list[bool]
-    holds: int
-    cases: int
+    name: str
+    direction: int = 0
+
+
+class Reason(NamedTuple):
+    """A sentence, and what backs it."""
+
+    kind: str
+    sentence: str
+    edges: tuple[Edge, ...] = ()
+    share: Count | None = None
+    #: Its drawing: names from one end of the triple to the other, and the steps between them.
+    stops: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+_NONE = Reason("none", "No path or shared link speaks for this triple: its score rests on distance and popularity.")
+
+#: A count, and the call that puts it into words. Most are never worded, as only the surest is wanted.
+type _Finding = tuple[Count, partial[Reason]]
 
 
 @dataclass(frozen=True)
@@ -42,137 +64,175 @@ class Reasons:
 
     scorer: Scorer
     labels: Labels
+    #: The triples that were given as false.
+    false: Tensor
     rules: Rules
     most_peers: int
-    texts: Texts | None
+    pairs: PairCounts
+    words: WordCounts | None
 
     @classmethod
-    def of(cls, scorer: Scorer, labels: Labels) -> Self:
+    def of(cls, scorer: Scorer, labels: Labels, false: Tensor) -> Self:
         """Go by the scorer's own counts, or else count now."""
-        extractor = None if scorer.reranker is None else scorer.reranker.extractor
-        paths = (extractor and extractor.family(Paths)) or Paths.count(scorer.graph, None)
-        peers = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(scorer.graph, None)
-        return cls(scorer, labels, paths.rules, peers.most_peers, None if extractor is None else extractor.texts)
+        graph, extractor = scorer.graph, None if scorer.reranker is None else scorer.reranker.extractor
+        paths = (extractor and extractor.family(Paths)) or Paths.count(graph, None)
+        peers = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(graph, None)
+        words = None if extractor is None or extractor.texts is None else WordCounts(graph, extractor.texts, labels)
+        return cls(scorer, labels, false, paths.rules, peers.most_peers, PairCounts(graph), words)
+
+    def best(self, triples: Tensor, progress: bool = False) -> list[str]:
+        """Return the surest reason for each of (n, 3) triples with known labels, or say that there is none."""
+        sentences = []
+        with progress_bar("Finding reasons", len(triples), "triple", progress, _QUIET) as bar:
+            for head, relation, tail in triples.tolist():
+                surest = max(self._findings((head, row_of(relation), tail)), key=_confidence, default=None)
+                sentences.append((_NONE if surest is None else surest[1]()).sentence)
+                bar.update()
+        return sentences
+
+    def all(self, head: int, relation: int, tail: int) -> list[Reason]:
+        """Return what is known of the triple itself, its reasons with the surest first, and then similar entities."""
+        edge, reasons = (head, row_of(relation), tail), []
+        if tail in answers_of(self.scorer.graph, *edge[:2]):
+            reasons.append(Reason("known", "The graph has this triple.", (edge,)))
+        if is_among(torch.tensor([[head, relation, tail]]), self.false).item():
+            reasons.append(Reason("false", "This triple was given as false."))
+        reasons += [word() for _, word in sorted(self._findings(edge), key=_confidence, reverse=True)] or [_NONE]
+        return reasons + [reason for side in (edge, _turned(edge)) if (reason := self._similar(*side))]
 
     def table(self, head: int, relation: int, tail: int) -> pd.DataFrame:
-        """Return a row for each reason, or one that says that there is none."""
-        graph, row = self.scorer.graph, row_of(relation)
-        sides = (head, row, tail), (tail, opposite(row), head)
-        reasons = []
-        if tail in answers_of(graph, head, row):
-            reasons.append(self._row("known", "The graph has this triple.", [sides[0]]))
-        reasons += [self._path_row(path, count, relation) for path, count in self._paths(head, relation, tail)]
-        reasons += [reason for find in (self._peers, self._similar) for side in sides if (reason := find(*side))]
-        reasons += self._words(sides)
-        if not any(reason["kind"] in ("path", "peers", "words") for reason in reasons):
-            sentence = "No path or shared link speaks for this triple: its score rests on distance and popularity."
-            reasons.insert(0, self._row("none", sentence, []))
-        return pd.DataFrame(reasons, columns=_COLUMNS).astype({"confidence": float, "holds": "Int64", "cases": "Int64"})
+        """Return a row for each of `all`."""
+        rows = []
+        for reason in self.all(head, relation, tail):
+            holds, cases = (None, None) if reason.share is None else reason.share[:2]
+            cited = list(map(self._labelled, reason.edges))
+            rows.append(
+                (
+                    reason.kind,
+                    reason.sentence,
+                    holds / cases if holds is not None and cases else None,
+                    holds,
+                    cases,
+                    cited,
+                )
+            )
+        table = pd.DataFrame(rows, columns=["kind", "reason", "confidence", "holds", "cases", "triples"])
+        return table.astype({"confidence": float, "holds": "Int64", "cases": "Int64"})
 
     def title(self, head: int, relation: int, tail: int) -> str:
         """Return a triple by name."""
-        return f"({self._entity(head)}, {self._relation(relation)}, {self._entity(tail)})"
+        return self._fact(head, row_of(relation), tail)
 
-    def drawn_paths(self, head: int, relation: int, tail: int) -> list[DrawnPath]:
-        """Return the table's paths, for a picture."""
-        return [
-            DrawnPath(
-                entities=[self._entity(entity) for entity in path.entities],
-                relations=[self._relation(relation_of(row)) for row in path.rows],
-                forward=[_is_forward(row) for row in path.rows],
-                holds=count.holds,
-                cases=count.cases,
-            )
-            for path, count in self._paths(head, relation, tail)
-        ]
+    def _findings(self, edge: Edge) -> Iterator[_Finding]:
+        graph, row = self.scorer.graph, edge[1]
+        for path in strongest_paths(graph, self.rules, *edge, _PATTERNS):
+            if (count := self.pairs.count(path.rows, row)).holds:
+                yield count, partial(self._path, path, count, row)
+        if self.words is not None and (shared := self.words.shared(*edge)):
+            yield shared.share, partial(self._shared_word, shared, *edge)
+        for side in (edge, _turned(edge)):
+            if trait := strongest_trait(graph, self.most_peers, *side):
+                yield trait.share, partial(self._peers, trait, *side)
+            if self.words is not None and (namesakes := self.words.namesakes(*side)):
+                yield namesakes.share, partial(self._namesakes, namesakes, *side)
 
-    def _paths(self, head: int, relation: int, tail: int) -> list[tuple[Path, Count]]:
-        """Return the strongest paths from the head to the tail with their patterns' counts, the surest first."""
-        graph, row = self.scorer.graph, row_of(relation)
-        paths = strongest_paths(graph, self.rules, head, row, tail, _PATTERNS)
-        counted = [(path, count_pairs(graph, path.rows, row)) for path in paths]
-        return sorted((each for each in counted if each[1].holds), key=lambda each: -each[1].holds / each[1].cases)
-
-    def _entity(self, entity: int) -> str:
-        return self.labels.names_of("head").name(self.labels.entities[entity])
-
-    def _relation(self, relation: int) -> str:
-        return self.labels.names_of("relation").name(self.labels.relations[relation])
-
-    def _path_row(self, path: Path, count: Count, relation: int) -> dict[str, object]:
-        edges = list(zip(path.entities, path.rows, path.entities[1:], strict=False))
-        steps = " ".join(self._step(row, target) for _, row, target in edges)
+    def _path(self, path: Path, count: Count, row: int) -> Reason:
+        edges = tuple(zip(path.entities, path.rows, path.entities[1:], strict=False))
+        chains = []
+        for is_forward, run in groupby(edges, lambda edge: _is_forward(edge[1])):
+            chain = list(run)
+            chain = chain if is_forward else [_turned(edge) for edge in reversed(chain)]
+            steps = (f" -[{self._relation(step)}]-> {self._entity(target)}" for _, step, target in chain)
+            chains.append(self._entity(chain[0][0]) + "".join(steps))
         others = count_alike(self.scorer.graph, path) - 1
         more = f" (and {others:,} more like it)" if others else ""
         cases = f"{'a sample of' if count.sampled else 'the'} {count.cases:,} pairs"
-        sentence = f"Of {cases} linked this way, {count.holds:,} have {self._relation(relation)}."
-        return self._row("path", f"{self._entity(path.entities[0])} {steps}{more}. {sentence}", edges, count)
+        sentence = (
+            f"{', and '.join(chains)}{more}. Of {cases} linked this way, {count.holds:,} have {self._relation(row)}."
+        )
+        stops = tuple(map(self._entity, path.entities))
+        return Reason("path", sentence, edges, count, stops, tuple(map(self._step, path.rows)))
 
-    def _peers(self, anchor: int, row: int, answer: int) -> dict[str, object] | None:
-        if (trait := strongest_trait(self.scorer.graph, self.most_peers, anchor, row, answer)) is None:
-            return None
+    def _peers(self, trait: Trait, anchor: int, row: int, answer: int) -> Reason:
         examples, count = trait.peers[:_EXAMPLES], trait.share
         sentence = (
-            f"{self._entity(anchor)} {self._step(trait.row, trait.target)}. Of the {count.cases:,} others with that "
-            f"link, {count.holds:,} have {self._step(row, answer)}, such as {self._listed(examples)}."
+            f"{self._fact(anchor, trait.row, trait.target)}. {count.cases:,} others have that link with "
+            f"{self._entity(trait.target)}, and {self._of_them(count, examples, row, answer)}."
         )
         edges = [(anchor, trait.row, trait.target)]
         edges += [edge for peer in examples for edge in ((peer, trait.row, trait.target), (peer, row, answer))]
-        return self._row("peers", sentence, edges, count)
+        stops = tuple(map(self._entity, (anchor, trait.target, examples[0], answer)))
+        steps = tuple(map(self._step, (trait.row, opposite(trait.row), row)))
+        return Reason("peers", sentence, tuple(edges), count, stops, steps)
 
-    def _words(self, sides: tuple[Edge, Edge]) -> list[dict[str, object]]:
-        if self.texts is None:
-            return []
-        graph, rows, (head, row, tail) = self.scorer.graph, [], sides[0]
-        names, descriptions = texts_of(self.labels, [self.labels.entities[head], self.labels.entities[tail]])
-        if shared := shared_word(graph, self.texts, f"{names[0]} {descriptions[0]}", head, row, tail):
-            others = f"Of the {shared.share.cases:,} other pairs that share it, {shared.share.holds:,} have"
-            others = (
-                f"{others} {self._relation(relation_of(row))}." if shared.share.cases > 1 else "No other entity has it."
-            )
-            sentence = f'{self._entity(head)} and {self._entity(tail)} share the word "{shared.word}". {others}'
-            rows.append(
-                self._row(
-                    "words", sentence, [(a, row, b) for a, b in shared.examples[:_EXAMPLES].tolist()], shared.share
-                )
-            )
-        for name, (anchor, row, answer) in zip(names, sides, strict=True):
-            if found := namesakes(graph, self.texts, name, anchor, row, answer):
-                examples, count = found.examples[:_EXAMPLES, 0].tolist(), found.share
-                sentence = (
-                    f'{self._entity(anchor)} has "{found.word}" in its name. Of the {count.cases:,} others that do and '
-                    f"have such a link, {count.holds:,} have {self._step(row, answer)}, "
-                    f"such as {self._listed(examples)}."
-                )
-                rows.append(self._row("words", sentence, [(other, row, answer) for other in examples], count))
-        return rows
+    def _shared_word(self, found: WordCount, head: int, row: int, tail: int) -> Reason:
+        count, word = found.share, f'"{found.spell()}"'
+        others = f"Of the {count.cases:,} other pairs that share it, {count.holds:,} have {self._relation(row)}."
+        others = others if count.cases > 1 else "No other entity has it."
+        sentence = f"{self._entity(head)} and {self._entity(tail)} share the word {word}. {others}"
+        edges = tuple((source, row, target) for source, target in found.examples[:_EXAMPLES].tolist())
+        return Reason(
+            "words", sentence, edges, count, (self._entity(head), word, self._entity(tail)), 2 * (Step("word"),)
+        )
 
-    def _similar(self, anchor: int, row: int, answer: int) -> dict[str, object] | None:
+    def _namesakes(self, found: WordCount, anchor: int, row: int, answer: int) -> Reason:
+        examples, count, word = found.examples[:_EXAMPLES, 0].tolist(), found.share, f'"{found.spell()}"'
+        sentence = (
+            f"{self._entity(anchor)} has {word} in its name. So do {count.cases:,} others with a link of this kind, "
+            f"and {self._of_them(count, examples, row, answer)}."
+        )
+        edges = tuple((other, row, answer) for other in examples)
+        stops = self._entity(anchor), word, self._entity(examples[0]), self._entity(answer)
+        return Reason("words", sentence, edges, count, stops, (Step("word"), Step("word"), self._step(row)))
+
+    def _similar(self, anchor: int, row: int, answer: int) -> Reason | None:
         holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()
         if not (holders != anchor).any() or not isinstance(self.scorer.model, TransA):
             return None
         closest = nearest(self.scorer.model, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
         sentence = (
-            f"Closest to {self._entity(anchor)} of those with {self._step(row, answer)}: {self._listed(closest)}."
+            f"{self._fact(closest[0], row, answer)}. Of those with that link, the closest to {self._entity(anchor)}: "
+            f"{self._listed(closest)}."
         )
-        return self._row("similar", sentence, [(other, row, answer) for other in closest])
+        edges = tuple((other, row, answer) for other in closest)
+        stops = tuple(map(self._entity, (anchor, closest[0], answer)))
+        return Reason("similar", sentence, edges, None, stops, (Step("similar"), self._step(row)))
 
-    def _row(self, kind: str, sentence: str, edges: list[Edge], count: Count | None = None) -> dict[str, object]:
-        triples = self.labels.decode(undirected(torch.tensor(edges, dtype=torch.long).view(-1, 3)))
-        cited = list(triples.itertuples(index=False, name=None))
-        row: dict[str, object] = {"kind": kind, "reason": sentence, "triples": cited}
-        if count is not None:
-            row |= {"confidence": count.holds / count.cases, "holds": count.holds, "cases": count.cases}
-        return row
+    def _of_them(self, count: Count, examples: list[int], row: int, answer: int) -> str:
+        return f"{self._link(f'{count.holds:,} of them', row, self._entity(answer))}, such as {self._listed(examples)}"
 
-    def _step(self, row: int, target: int) -> str:
-        name = self._relation(relation_of(row))
-        arrow = f"-[{name}]->" if _is_forward(row) else f"<-[{name}]-"
-        return f"{arrow} {self._entity(target)}"
+    def _fact(self, source: int, row: int, target: int) -> str:
+        return self._link(self._entity(source), row, self._entity(target))
+
+    def _link(self, source: str, row: int, target: str) -> str:
+        """Write an edge in its relation's own direction."""
+        head, tail = (source, target) if _is_forward(row) else (target, source)
+        return f"{head} -[{self._relation(row)}]-> {tail}"
+
+    def _step(self, row: int) -> Step:
+        return Step(self._relation(row), 1 if _is_forward(row) else -1)
+
+    def _labelled(self, edge: Edge) -> tuple[str, str, str]:
+        head, row, tail = edge if _is_forward(edge[1]) else _turned(edge)
+        return self.labels.entities[head], self.labels.relations[relation_of(row)], self.labels.entities[tail]
+
+    def _entity(self, entity: int) -> str:
+        return self.labels.name("head", entity)
+
+    def _relation(self, row: int) -> str:
+        return self.labels.name("relation", relation_of(row))
 
     def _listed(self, entities: list[int]) -> str:
         return "; ".join(map(self._entity, entities))
 
 
+def _confidence(finding: _Finding) -> float:
+    return finding[0].holds / (finding[0].cases + SMOOTHING)
+
+
 def _is_forward(row: int) -> bool:
     return row == row_of(relation_of(row))
+
+
+def _turned(edge: Edge) -> Edge:
+    return edge[2], opposite(edge[1]), edge[0]

@@ -1,59 +1,73 @@
 """What the words say for one triple, with exact counts of how often that holds."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..core.inverses import opposite
 from ..features.family import SMOOTHING
-from ..features.texts import Texts, TwoWay
+from ..features.texts import Texts, texts_of
 from ..features.tokens import key_of, split_words, stems
 from ..graph.index import GraphIndex
-from .patterns import Count
+from ..graph.labels import Labels
+from .pair_counts import Count
+from .patterns import answers_of
 
 
 class WordCount(NamedTuple):
-    """A word as an entity's text has it, and the cases that share it."""
+    """The cases that share a word."""
 
-    word: str
+    #: Returns the word as an entity's text has it, which takes longer than the counting.
+    spell: Callable[[], str]
     share: Count
     #: The pairs among those cases that have the relation.
     examples: np.ndarray
 
 
-def shared_word(graph: GraphIndex, texts: Texts, text: str, head: int, row: int, tail: int) -> WordCount | None:
-    """Return the word in both ends' texts whose other pairs most often have the relation. `text` is the head's."""
-    table, found = texts.index.text, []
-    for stem, word in _words(texts, table, text, head).items():
-        bearers = table.entities.own(stem)
-        if head != tail and tail in bearers:
-            positions, targets = graph.follow(bearers, row)
-            pairs = np.stack([bearers[positions], targets], axis=1)
-            pairs = pairs[np.isin(targets, bearers) & (pairs[:, 0] != targets) & (pairs != [head, tail]).any(axis=1)]
-            found.append(WordCount(word, Count(len(pairs), len(bearers) * (len(bearers) - 1) - 1), pairs))
-    return _surest(found)
+@dataclass(frozen=True)
+class WordCounts:
+    """Counts in one graph."""
 
+    graph: GraphIndex
+    texts: Texts
+    labels: Labels
 
-def namesakes(graph: GraphIndex, texts: Texts, text: str, anchor: int, row: int, answer: int) -> WordCount | None:
-    """Return the word of the anchor's name whose other bearers most often have the answer, if any two do."""
-    table, found = texts.index.name, []
-    for stem, word in _words(texts, table, text, anchor).items():
-        bearers = np.setdiff1d(table.entities.own(stem), [anchor])
-        positions, targets = graph.follow(bearers, row)
-        pairs = np.stack([bearers[positions], targets], axis=1)[targets == answer]
-        if len(pairs) > 1:
-            found.append(WordCount(word, Count(len(pairs), len(np.unique(positions))), pairs))
-    return _surest(found)
+    def shared(self, head: int, row: int, tail: int) -> WordCount | None:
+        """Return the word in both ends' texts whose other pairs most often have the relation."""
+        table, found = self.texts.index.text, []
+        for stem in np.intersect1d(table.of_entity.own(head), table.of_entity.own(tail)) if head != tail else ():
+            bearers = table.entities.own(stem)
+            positions, targets = self.graph.follow(bearers, row)
+            pairs = np.stack([bearers[positions], targets], axis=1)[np.isin(targets, bearers, kind="table")]
+            pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs != [head, tail]).any(axis=1)]
+            count = Count(len(pairs), len(bearers) * (len(bearers) - 1) - 1)
+            found.append(WordCount(partial(self._spelled, stem, head), count, pairs))
+        return _surest(found)
 
+    def namesakes(self, anchor: int, row: int, answer: int) -> WordCount | None:
+        """Return the word of the anchor's name whose other bearers most often have the answer, if any two do."""
+        table, found = self.texts.index.name, []
+        holders = answers_of(self.graph, answer, opposite(row))
+        for stem in table.of_entity.own(anchor):
+            bearers = table.entities.own(stem)
+            bearers = bearers[bearers != anchor]
+            if len(examples := np.intersect1d(bearers, holders, assume_unique=True)) > 1:
+                count = Count(len(examples), int(np.count_nonzero(self.graph.spans(bearers, row)[1])))
+                pairs = np.stack([examples, np.full_like(examples, answer)], axis=1)
+                found.append(WordCount(partial(self._spelled, stem, anchor), count, pairs))
+        return _surest(found)
 
-def _words(texts: Texts, table: TwoWay, text: str, entity: int) -> dict[int, str]:
-    """Return the entity's stems in this table, each with a word of its text."""
-    own = table.of_entity.own(entity)
-    by_key = dict(zip(texts.keys[own].tolist(), own.tolist(), strict=True))
-    spelled = [
-        (stem, word if len(stems(word)) == 1 else stem) for word in split_words([text])[2][::-1] for stem in stems(word)
-    ]
-    keys = key_of([stem for stem, _ in spelled]).tolist()
-    return {by_key[key]: word for key, (_, word) in zip(keys, spelled, strict=True) if key in by_key}
+    def _spelled(self, stem: int, entity: int) -> str:
+        """Return the first word of the entity's text that has this stem."""
+        (name,), (description,) = texts_of(self.labels, [self.labels.entities[entity]])
+        words = [(own, word) for word in split_words([f"{name} {description}"])[2] for own in stems(word)]
+        for key, (own, word) in zip(key_of([own for own, _ in words]), words, strict=True):
+            if key == self.texts.keys[stem]:
+                return word if len(stems(word)) == 1 else own
+        return name
 
 
 def _surest(found: list[WordCount]) -> WordCount | None:

@@ -16,13 +16,16 @@ _DIMENSIONS = 5
 @options.relation
 @options.tail
 @click.option("--plot", type=PATH, help="Draw it too, in a .png, .svg or .pdf file.")
+@click.option("--dimensions", is_flag=True, help="Also show what makes up a triple's distance.")
 @options.model
 @options.output_format()
-def explain(load: Load, head: str | None, relation: str | None, tail: str | None, plot: Path | None, form: str) -> None:
-    """Give the reasons for a triple, a relation's weights, or how uneven all relations' are."""
+def explain(
+    load: Load, head: str | None, relation: str | None, tail: str | None, plot: Path | None, dimensions: bool, form: str
+) -> None:
+    """Give a triple's probability and reasons, a relation's weights, or how uneven all relations' are."""
     trained = load()
     if plot is not None:
-        trained.plot(head, relation, tail).savefig(plot, dpi=120)
+        trained.plot(head, relation, tail, dimensions=dimensions).savefig(plot, dpi=120)
     table = trained.explain(head, relation, tail)
     if head is None or relation is None or tail is None:
         output.show(table, form)
@@ -32,16 +35,18 @@ def explain(load: Load, head: str | None, relation: str | None, tail: str | None
         # One table, in which each dimension is a row of the kind "dimension".
         import pandas as pd
 
-        dimensions = table.astype({"dimension": "Int64"}).assign(kind="dimension")
-        joined = pd.concat([reasons, dimensions])
+        joined = pd.concat([reasons, table.astype({"dimension": "Int64"}).assign(kind="dimension")])
+        joined["probability"] = joined.pop("probability").iloc[0]
         output.show(joined if form == "json" else joined.drop(columns="triples"), form)
         return
+    output.say(trained.headline(*trained.labels.find_triple(head, relation, tail)))
     for kind, reason in zip(reasons["kind"], reasons["reason"], strict=True):
         output.say(f"{kind:<8}{reason}", indent=8 * " ")
-    top = table.head(_DIMENSIONS)
-    output.say("")
-    output.say(f"{len(top)} of the {len(table)} dimensions make up {top['share'].sum():.0%} of the distance:")
-    output.show(top, form)
+    if dimensions:
+        top = table.head(_DIMENSIONS)
+        output.say("")
+        output.say(f"{len(top)} of the {len(table)} dimensions make up {top['share'].sum():.0%} of the distance:")
+        output.show(top, form)
 
 
 @click.command()

@@ -30,6 +30,7 @@ names = click.option("--names", type=FILE_OR_INPUT, multiple=True, help="Names o
 vectors = click.option("--vectors", type=FILE, help="Your own vectors for the ids, such as a sentence encoder's.")
 progress = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
 any_type = click.option("--any-type", is_flag=True, help="Do not rule out answers by their types.")
+reasons = click.option("--reasons", is_flag=True, help="Add each row's surest reason.")
 base = click.option("--base", help="For --format ttl, the IRI to put before labels that are no IRIs.")
 head = click.option("--head", help="The head's label.")
 relation = click.option("--relation", help="The relation's label.")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMATS = ("table", "csv", "json", "xlsx")
-_WIDTH = 100
+_WIDTH, _INDENT = 100, 4 * " "
 
 
 def show(rows: Any, form: str) -> None:
@@ -25,9 +25,19 @@ def show(rows: Any, form: str) -> None:
     if form != "table":
         click.echo({"csv": writing.to_csv, "json": writing.to_json, "xlsx": writing.to_xlsx}[form](frame), nl=False)
         return
+    reasons = frame.pop("reason") if "reason" in frame else None
     alignment = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
     cells = [list(map(_as_text, row)) for row in writing.values_of(frame)]
-    click.echo(tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment if cells else None))
+    table = tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment if cells else None)
+    if reasons is None:
+        click.echo(table)
+        return
+    # A sentence is too long for a column, so it goes below its row.
+    lines = table.split("\n")
+    click.echo("\n".join(lines[:2]))
+    for line, reason in zip(lines[2:], reasons.fillna(""), strict=True):
+        click.echo(line)
+        say(_INDENT + reason, _INDENT)
 
 
 def show_turtle(frame: pd.DataFrame, prefixes: Mapping[str, str], base: str | None) -> None:
@@ -40,6 +50,8 @@ def show_turtle(frame: pd.DataFrame, prefixes: Mapping[str, str], base: str | No
 def show_answers(frame: pd.DataFrame, form: str) -> None:
     """Print triples. People get names in place of ids where there are any, and programs get both."""
     if form == "table":
+        if "note" in frame and frame["note"].isna().all():
+            frame = frame.drop(columns="note")
         named = {part: frame[f"{part}_name"] for part in ("head", "relation", "tail") if f"{part}_name" in frame}
         frame = frame.assign(**{part: names.fillna(frame[part]) for part, names in named.items()})
         frame = frame.drop(columns=[f"{part}_name" for part in named])

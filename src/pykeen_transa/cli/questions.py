@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--candidates", type=FILE_OR_INPUT, help="A file of the labels to choose from, one on each line.")
 @click.option("--include-known", is_flag=True, help="Count the graph's own triples as answers.")
 @options.any_type
+@options.reasons
 @options.model
 @options.layout
 @options.output_format(turtle=True)
@@ -40,6 +41,7 @@ def predict(
     candidates: Path | None,
     include_known: bool,
     any_type: bool,
+    reasons: bool,
     layout: Layout,
     form: str,
     base: str | None,
@@ -52,11 +54,11 @@ def predict(
     labels = _read_labels(candidates, trained, layout.get("encoding"))
     if queries is None:
         answers = trained.predict(
-            head, relation, tail, k, candidates=labels, include_known=include_known, any_type=any_type
+            head, relation, tail, k, candidates=labels, include_known=include_known, any_type=any_type, reasons=reasons
         )
     else:
         answers = trained.predict_many(
-            queries, k, candidates=labels, include_known=include_known, any_type=any_type, **layout
+            queries, k, candidates=labels, include_known=include_known, any_type=any_type, reasons=reasons, **layout
         )
     _show(answers, trained, form, base)
 
@@ -86,6 +88,7 @@ def classify(load: Load, triples: Path, true_share: float, layout: Layout, form:
 @click.option("--tails", type=FILE_OR_INPUT, help="The same for the tails.")
 @click.option("-k", type=int, default=100, show_default=True, help="How many triples.")
 @options.any_type
+@options.reasons
 @options.model
 @options.progress
 @options.output_format(turtle=True)
@@ -99,6 +102,7 @@ def discover(
     tails: Path | None,
     k: int,
     any_type: bool,
+    reasons: bool,
     progress: bool,
     form: str,
     base: str | None,
@@ -108,7 +112,15 @@ def discover(
     trained = load()
     among_heads, among_tails = _read_labels(heads, trained), _read_labels(tails, trained)
     found = trained.discover(
-        head, relation, tail, k, heads=among_heads, tails=among_tails, any_type=any_type, progress=progress
+        head,
+        relation,
+        tail,
+        k,
+        heads=among_heads,
+        tails=among_tails,
+        any_type=any_type,
+        reasons=reasons,
+        progress=progress,
     )
     _show(found, trained, form, base)
 
@@ -135,7 +147,13 @@ def _show(frame: pd.DataFrame, trained: TrainedTransA, form: str, base: str | No
     """Print the answers, and then the problems of the rows that have none."""
     problems = frame["problem"].dropna().unique() if "problem" in frame else []
     if form == "ttl":
-        output.show_turtle(frame.dropna(subset="score"), trained.labels.prefixes, base)
+        answers = frame.dropna(subset="score")
+        if "note" in answers and (noted := answers["note"].notna()).any():
+            notify(
+                f"Left out {noted.sum():,} answers that a hierarchy implies or contradicts. Other formats mark them."
+            )
+            answers = answers[~noted]
+        output.show_turtle(answers, trained.labels.prefixes, base)
     else:
         output.show_answers(frame.drop(columns="problem", errors="ignore") if form == "table" else frame, form)
     for problem in problems:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from numpy import ndarray
+from scipy import sparse
 from torch import Tensor
 
 from ..core.inverses import both_directions, opposite, undirected
@@ -105,6 +106,12 @@ class GraphIndex(NamedTuple):
         starts, sizes = self.spans(sources, row)
         positions = np.arange(len(sources)).repeat(sizes)
         return positions, self.targets[np.arange(len(positions)) + (starts + sizes - sizes.cumsum())[positions]]
+
+    def adjacency(self, row: int) -> sparse.csr_array:
+        """Return a matrix with a 1 for each edge of this row."""
+        sources, sizes = self.sources_of(row)
+        starts, targets = _starts(sources.repeat(sizes), self.entity_count), self.follow(sources, row)[1]
+        return sparse.csr_array((np.ones(len(targets)), targets, starts), shape=(self.entity_count, self.entity_count))
 
     def spans(self, sources: ndarray, row: int) -> tuple[ndarray, ndarray]:
         """Return each source's first edge of this row, and how many it has."""

@@ -1,9 +1,9 @@
 """Between labels and ids."""
 
-import difflib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from pykeen.triples import TriplesFactory
 from torch import Tensor
 
 from ..io.labels import Annotations, Known
+from .name_search import NameSearch
 from .names import Names
 
 logger = logging.getLogger(__name__)
@@ -125,6 +126,22 @@ class Labels(Known):
     def names_of(self, column: str) -> Names:
         return Names(self.relation_names if column == "relation" else self.names, self.prefixes)
 
+    def name(self, column: str, number: int) -> str:
+        """Return what people are shown for an id."""
+        return self.names_of(column).name(self.of_column(column)[number])
+
+    def search(self, column: str) -> NameSearch:
+        """Return the search through a column's names and labels, whose positions are ids."""
+        return self._search("relation") if column == "relation" else self._entity_search
+
+    @cached_property
+    def _entity_search(self) -> NameSearch:
+        return self._search("head")
+
+    def _search(self, column: str) -> NameSearch:
+        labels = self.of_column(column).tolist()
+        return NameSearch(labels, list(map(self.names_of(column).name, labels)))
+
     def ids(self, column: str, labels: Sequence[str] | pd.Index) -> np.ndarray:
         """Return the labels' ids, or `UNKNOWN`.
 
@@ -191,9 +208,7 @@ class Labels(Known):
         message = f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}."
         if not suggest:
             return message
-        labels = self.of_column(column).tolist()
-        by_spelling = {known.casefold(): known for known in [*map(self.names_of(column).name, labels), *labels]}
-        close = [by_spelling[match] for match in difflib.get_close_matches(label.casefold(), by_spelling, cutoff=0.5)]
+        close = self.search(column).suggest(label)
         hint = f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
         return message + hint
 
