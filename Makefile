@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 ENVS ?= build
 PYTEST_OPTIONS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: docs demo test test-upstream test-installs test-lowest test-newest test-gpu bench
+.PHONY: docs demo test test-upstream test-installs test-page test-lowest test-newest test-gpu bench
 
 $(VENV)/ready: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -33,6 +33,11 @@ test-upstream: $(VENV)/ready
 
 test-installs: $(VENV)/ready
 	$(BIN)/pytest -q tests/installs/test_installs.py
+
+# The page in a headless browser: chromium on the PATH, or the program that CHROMIUM names.
+test-page: $(VENV)/ready
+	$(BIN)/pip install --quiet playwright
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/browser/test_browser.py
 
 # Each lower bound in setup.cfg's requirements and optional features becomes a pin.
 test-lowest:

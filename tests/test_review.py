@@ -84,7 +84,12 @@ def test_a_sheet_with_only_rejections_as_a_spreadsheet_saves_it(tmp_path):
 
 def test_no_triple_that_was_given_as_false_is_offered(tmp_path):
     false = club_model().discover(k=100)[COLUMNS]
-    fit(pd.concat([CLUBS.assign(true=1), false[:50].assign(true=0)]), tmp_path, truth_column="true", negatives=false[50:])
+    fit(
+        pd.concat([CLUBS.assign(true=1), false[:50].assign(true=0)]),
+        tmp_path,
+        truth_column="true",
+        negatives=false[50:],
+    )
     trained = load(tmp_path)
     assert len(trained.splits.false_validation) + len(trained.splits.false_testing) < 50
     assert not offered(trained, rows(false))
@@ -137,7 +142,9 @@ def test_updates_that_make_no_sense_are_refused():
 
 def test_each_answer_gets_its_surest_reason(tmp_path):
     trained = families()
-    answers = trained.predict_many([["nobody", "lives", "?"], ["$Bart", "lives", "?"], ["?", "child", "c0.1"]], 3, reasons=True)
+    answers = trained.predict_many(
+        [["nobody", "lives", "?"], ["$Bart", "lives", "?"], ["?", "child", "c0.1"]], 3, reasons=True
+    )
     assert answers["reason"].isna().tolist() == [True, *[False] * 6]
     for triple, answer in zip(rows(answers[1:]), answers[1:].itertuples(), strict=True):
         reasons = trained.evidence(*triple)
@@ -158,7 +165,9 @@ def test_a_sample_says_that_it_is_one_and_comes_close(monkeypatch):
     exact = trained.evidence(*triple).query("kind == 'path'")
     monkeypatch.setattr(pair_counts, "_MOST_PATHS", 4000)
     sampled = type(trained).of(trained).evidence(*triple).query("kind == 'path'")
-    both = exact.assign(triples=exact["triples"].map(str)).merge(sampled.assign(triples=sampled["triples"].map(str)), on="triples")
+    both = exact.assign(triples=exact["triples"].map(str)).merge(
+        sampled.assign(triples=sampled["triples"].map(str)), on="triples"
+    )
     assert len(both) == len(exact) > 0
     assert not both["reason_x"].str.contains("sample").any()
     assert both["reason_y"].str.contains("Of a sample of").all()

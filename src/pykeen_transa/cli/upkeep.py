@@ -1,4 +1,4 @@
-"""The commands that look after a graph: audit and update."""
+"""The commands that look after a graph: audit, update and serve."""
 
 from pathlib import Path
 
@@ -73,7 +73,15 @@ def update(
     with claim(directory) as destination:
         destination.begin(resume=False, overwrite=overwrite)
         updated = pykeen_transa.load(model, device).update(
-            triples, remove=remove, negatives=negatives, names=names or None, vectors=vectors, symmetric=symmetric, train=train, progress=progress, **layout
+            triples,
+            remove=remove,
+            negatives=negatives,
+            names=names or None,
+            vectors=vectors,
+            symmetric=symmetric,
+            train=train,
+            progress=progress,
+            **layout,
         )
         with holding_back_ctrl_c("Saving the model"):
             updated.save(directory, overwrite or destination.is_free_for(updated.report["run"]))
@@ -81,4 +89,26 @@ def update(
     metrics.show_report(updated.report, updated.labels.names_of("relation"), form)
 
 
-COMMANDS = [audit, update]
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--verdicts", type=PATH, help="The CSV file that verdicts go to.  [default: MODEL.verdicts.csv]")
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 takes any free one.")
+@click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
+def serve(model: Path, verdicts: Path | None, port: int, device: str) -> None:
+    """Look into a model and judge its answers, on a page that only this computer can open."""
+    from ..io.verdicts import VerdictSheet
+    from ..page.review import Review
+    from ..page.server import listen
+
+    trained, folder = pykeen_transa.load(model, device), model.resolve()
+    sheet = VerdictSheet(verdicts or folder.with_name(f"{folder.name}.verdicts.csv"))
+    sheet.check()
+    review = Review(trained, folder.name, sheet)
+    server = listen(review, port)
+    review.warm_up()
+    click.echo(f"Open http://127.0.0.1:{server.port}/ in a browser. Ctrl-C stops.")
+    notify(f"Verdicts go to {sheet.path}. Give that file to update.")
+    server.serve_forever()
+
+
+COMMANDS = [audit, update, serve]

@@ -43,6 +43,12 @@ def select(table: Table, roles: Roles, request: Request) -> list[int | None]:
     return used
 
 
+def verdict_of(cell: str) -> bool | None:
+    """Return what one cell of a `verdict` column says, or None if it says neither yes nor no."""
+    yes, no = (re.fullmatch(f"(?i)({words})[.!]?", cell.strip()) for words in (_YES, _NO))
+    return True if yes else False if no else None
+
+
 def is_flag(table: Table, position: int) -> bool:
     return table.share(position, f"(?i)^({_YES}|{_NO})$") == 1
 
