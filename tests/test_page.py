@@ -67,6 +67,9 @@ def test_an_entity_with_its_facts_links_and_reasons(sheet):
     assert triples(links) == rows(both.nlargest(10, "probability"))
     reasons = get(sheet, "reasons", **dict(zip(COLUMNS, triples(links)[0], strict=True)))
     assert [reason["sentence"] for reason in reasons] == model().evidence(*triples(links)[0])["reason"].tolist()
+    assert {(reason["stops"][0], reason["stops"][-1]) for reason in reasons} == {
+        (links[0]["head"]["name"], links[0]["tail"]["name"])
+    }
     assert reasons[0]["sentence"] == links[0]["reason"]
     assert "Marfan syndrome" in client_of(sheet).get("/api/entity?id=Marfan").json["error"]
 

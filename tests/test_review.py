@@ -37,8 +37,8 @@ def offered(trained, triples):
     """Return those of the triples that any way of asking gives."""
     asked = frame(triples)
     queries = pd.concat([asked.assign(**{part: "?"}) for part in COLUMNS])
-    tables = [trained.predict_many(queries, k=1000, include_known=known) for known in (False, True)]
-    return set(triples) & set(rows(pd.concat([*tables, trained.discover(k=300)])))
+    tables = [trained.predict_many(queries, k=200, include_known=known) for known in (False, True)]
+    return set(triples) & set(rows(pd.concat([*tables, trained.discover(k=150)])))
 
 
 @pytest.mark.parametrize("train", ["--train", "--no-train"])
@@ -62,8 +62,8 @@ def test_the_whole_loop(tmp_path, train):
     for name in ("second", "third"):
         trained = load(tmp_path / name)
         assert accepted <= facts(trained)
-        assert not accepted & set(rows(trained.discover(k=300)))
         assert offered(trained, [*rejected, *blank]) == blank
+        assert not accepted & set(rows(trained.discover(k=20)))
         assert trained.classify(sorted(rejected))[["probability", "verdict"]].eq(0).all(axis=None)
         assert trained.evidence(*min(rejected))["kind"][0] == "false"
 

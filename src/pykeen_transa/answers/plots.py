@@ -81,7 +81,7 @@ def _draw_reasons(axes: Axes, reasons: list[Reason]) -> None:
         lines = textwrap.fill(text, width, max_lines=3, placeholder="...")
         return axes.text(x, y, lines, ha="center", va="center", fontsize=9, parse_math=False, usetex=False, **style)
 
-    axes.set(xlim=(-0.24, 1.32), ylim=(len(reasons) - 0.5, -0.5))
+    axes.set(xlim=(-0.24, 1.36), ylim=(len(reasons) - 0.5, -0.5))
     axes.set_axis_off()
     for y, reason in enumerate(reasons):
         write(-0.19, y, reason.kind, fontweight="bold")
@@ -96,7 +96,7 @@ def _draw_reasons(axes: Axes, reasons: list[Reason]) -> None:
             axes.annotate("", (xs[place + 1], y), (xs[place], y), arrowprops=arrow | ends)
             write(xs[place : place + 2].mean(), y - 0.25, step.name, color=_ORANGE)
         if (share := reason.share) is not None:
-            write(1.23, y, f"holds for {share.holds:,} of {'a sample of ' * share.sampled}{share.cases:,}", 16)
+            write(1.25, y, f"holds for {share.holds:,} of {'a sample of ' * share.sampled}{share.cases:,}", 24)
 
 
 def _draw_plane(axes: Any, matrix: np.ndarray, true: np.ndarray, false: np.ndarray) -> None:

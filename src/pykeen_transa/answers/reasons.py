@@ -47,9 +47,16 @@ class Reason(NamedTuple):
     sentence: str
     edges: tuple[Edge, ...] = ()
     share: Count | None = None
-    #: Its drawing: names from one end of the triple to the other, and the steps between them.
+    #: Its drawing: names from the triple's head to its tail, and the steps between them.
     stops: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
+
+    def from_head(self, row: int) -> Reason:
+        """Turn the drawing round if it starts at the tail, as one that was found by an inverse row does."""
+        if _is_forward(row):
+            return self
+        steps = tuple(Step(name, -direction) for name, direction in reversed(self.steps))
+        return self._replace(stops=self.stops[::-1], steps=steps)
 
 
 _NONE = Reason("none", "No path or shared link speaks for this triple: its score rests on distance and popularity.")
@@ -163,7 +170,7 @@ class Reasons:
         edges += [edge for peer in examples for edge in ((peer, trait.row, trait.target), (peer, row, answer))]
         stops = tuple(map(self._entity, (anchor, trait.target, examples[0], answer)))
         steps = tuple(map(self._step, (trait.row, opposite(trait.row), row)))
-        return Reason("peers", sentence, tuple(edges), count, stops, steps)
+        return Reason("peers", sentence, tuple(edges), count, stops, steps).from_head(row)
 
     def _shared_word(self, found: WordCount, head: int, row: int, tail: int) -> Reason:
         count, word = found.share, f'"{found.spell()}"'
@@ -183,7 +190,9 @@ class Reasons:
         )
         edges = tuple((other, row, answer) for other in examples)
         stops = self._entity(anchor), word, self._entity(examples[0]), self._entity(answer)
-        return Reason("words", sentence, edges, count, stops, (Step("word"), Step("word"), self._step(row)))
+        return Reason("words", sentence, edges, count, stops, (Step("word"), Step("word"), self._step(row))).from_head(
+            row
+        )
 
     def _similar(self, anchor: int, row: int, answer: int) -> Reason | None:
         holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()
@@ -196,7 +205,7 @@ class Reasons:
         )
         edges = tuple((other, row, answer) for other in closest)
         stops = tuple(map(self._entity, (anchor, closest[0], answer)))
-        return Reason("similar", sentence, edges, None, stops, (Step("similar"), self._step(row)))
+        return Reason("similar", sentence, edges, None, stops, (Step("similar"), self._step(row))).from_head(row)
 
     def _of_them(self, count: Count, examples: list[int], row: int, answer: int) -> str:
         return f"{self._link(f'{count.holds:,} of them', row, self._entity(answer))}, such as {self._listed(examples)}"

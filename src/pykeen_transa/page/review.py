@@ -75,9 +75,9 @@ class Review:
         return self._rows(self._with_reasons(best))
 
     def listed(self, name: str) -> list[Data]:
-        """Return the first "discoveries" or "doubts". They are worked out once."""
+        """Return the first "discoveries" or "doubts". They are worked out anew only once all have been judged."""
         with self._locks[name]:
-            if name not in self._lists:
+            if name not in self._lists or all(row["verdict"] for row in self._rows(self._lists[name])):
                 # Verdicts that the model has not been given yet would otherwise fill the list.
                 most = _LISTED + len(self._sheet.rows())
                 if name == "doubts":

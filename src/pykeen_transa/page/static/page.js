@@ -3,6 +3,7 @@
 const main = document.querySelector("main");
 const searchBox = document.querySelector("#search");
 const errorLine = document.querySelector("#error");
+const REASONS = 3; // The others are folded away.
 const KINDS = { path: "Path", peers: "Shared link", words: "Words", similar: "Similar" };
 const LISTS = {
   discoveries: ["Discoveries", "The likeliest links that the graph lacks."],
@@ -69,6 +70,13 @@ function reasonView({ kind, sentence, share, stops, steps }) {
   return element("div", "reason", element("h4", "", KINDS[kind], count), drawing, element("p", "quiet", sentence));
 }
 
+function reasonsView(reasons) {
+  const views = reasons.map(reasonView);
+  const others = views.splice(REASONS);
+  if (others.length) views.push(element("details", "", element("summary", "", `${others.length} more`), ...others));
+  return views;
+}
+
 const rowOf = new WeakMap();
 
 function linkView(row) {
@@ -90,7 +98,7 @@ function linkView(row) {
       "text",
       triple,
       row.note && element("span", "note", row.note),
-      row.likelier && element("p", "", `Likelier: ${row.likelier}`),
+      row.likelier && element("p", "", `Likelier ${row.likelier}`),
       row.reason && element("p", "quiet best", row.reason),
     ),
     element("div", "buttons", why, button("Accept", "accept"), button("Reject", "reject")),
@@ -110,7 +118,7 @@ function open(item) {
   main.querySelector(".open")?.classList.remove("open");
   item.classList.add("open");
   if (!item.querySelector(".reasons")) {
-    const reasons = later(api("reasons", idsOf(rowOf.get(item))), (found) => found.map(reasonView));
+    const reasons = later(api("reasons", idsOf(rowOf.get(item))), reasonsView);
     reasons.className = "reasons";
     item.append(reasons);
   }
@@ -181,7 +189,7 @@ function entityView(entity) {
   return [
     element("h1", "", entity.name),
     element("p", "quiet", about.join(" · ")),
-    element("div", "columns", element("section", "", element("h2", "", "Likely links"), links), known),
+    element("div", "columns", element("section", "", element("h2", "", "Likely links", element("span", "quiet", " by probability")), links), known),
   ];
 }
 
