@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from ordinary_graphs import COLUMNS, clubs
 from test_cli import MODEL, run
+from test_evidence import weighed
 from test_ordinary_graphs import fit
 from test_review import facts, offered, rows
 
+from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.verdicts import VerdictSheet
 from pykeen_transa.page.review import Review
 from pykeen_transa.page.server import listen, make_app
@@ -72,6 +74,17 @@ def test_an_entity_with_its_facts_links_and_reasons(sheet):
     }
     assert reasons[0]["sentence"] == links[0]["reason"]
     assert "Marfan syndrome" in client_of(sheet).get("/api/entity?id=Marfan").json["error"]
+
+
+def test_links_keep_to_the_types_and_list_an_edge_once(sheet):
+    edges = [(f"p{i}", "knows", f"p{(i + step) % 6}") for i in range(6) for step in (1, 2)]
+    edges += [("p0", "reads", "book"), ("p1", "reads", "book"), ("p1", "reads", "_:b")]
+    types = pd.DataFrame({"id": [*(f"p{i}" for i in range(6)), "book", "_:b"], "type": 6 * ["person"] + 2 * ["text"]})
+    trained = weighed(Splits.make(edges, symmetric="knows", names=types, hold_out=False))
+    review = Review(trained, "model", VerdictSheet(sheet))
+    assert sorted(triples(review.links("p2"))) == [("p2", "knows", "p5"), ("p2", "reads", "book")]
+    assert sorted(triples(review.links("book"))) == [(f"p{i}", "reads", "book") for i in range(2, 6)]
+    assert review.links("_:b") == []
 
 
 def test_verdicts_outlast_the_server_and_update_takes_them(sheet):

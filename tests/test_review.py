@@ -226,11 +226,13 @@ def test_the_picture_shows_every_kind_of_reason_and_dimensions_on_request():
     assert len(trained.plot(*triple, dimensions=True).axes) == 2
 
 
-def test_a_part_of_a_name_suggests_the_whole():
+def test_a_part_of_a_name_suggests_the_whole_and_a_shared_name_gets_its_label():
     names = {"a": "Maceration", "b": "Marfanoid habitus with situs inversus", "c": "Marfan syndrome"}
-    labels = Splits.make([("a", "r", "b"), ("b", "r", "c")], names=names).labels
+    names["d"] = names["c"]
+    trained = weighed(Splits.make([("a", "r", "b"), ("c", "r", "d")], names=names))
+    assert trained.reasons.title(0, 0, 3) == "Maceration -[r]-> Marfan syndrome (d)"
     with pytest.raises(UnknownLabelError, match=r"Closest: 'Marfan syndrome', 'Marfanoid[^,]*$"):
-        labels.find("head", "Marfan")
+        trained.predict("Marfan", "r")
 
 
 def test_rank_gives_each_triples_labels():

@@ -1,8 +1,9 @@
 """Why a triple may be true, in sentences that someone who knows the graph can check."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -226,7 +227,13 @@ class Reasons:
         return self.labels.entities[head], self.labels.relations[relation_of(row)], self.labels.entities[tail]
 
     def _entity(self, entity: int) -> str:
-        return self.labels.name("head", entity)
+        """Return its name, and its label too if others have that name: a reason may well cite a namesake."""
+        name, label = self.labels.name("head", entity), self.labels.entities[entity]
+        return f"{name} ({label})" if name in self._shared_names else name
+
+    @cached_property
+    def _shared_names(self) -> set[str]:
+        return {name for name, count in Counter(self.labels.names.values()).items() if count > 1}
 
     def _relation(self, row: int) -> str:
         return self.labels.name("relation", relation_of(row))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.inverses import opposite
 from ..features.family import SMOOTHING
-from ..features.texts import Texts, texts_of
+from ..features.texts import Texts
 from ..features.tokens import key_of, split_words, stems
 from ..graph.index import GraphIndex
 from ..graph.labels import Labels
@@ -62,7 +62,8 @@ class WordCounts:
 
     def _spelled(self, stem: int, entity: int) -> str:
         """Return the first word of the entity's text that has this stem."""
-        (name,), (description,) = texts_of(self.labels, [self.labels.entities[entity]])
+        label = self.labels.entities[entity]
+        name, description = self.labels.names.get(label) or label, self.labels.descriptions.get(label, "")
         words = [(own, word) for word in split_words([f"{name} {description}"])[2] for own in stems(word)]
         for key, (own, word) in zip(key_of([own for own, _ in words]), words, strict=True):
             if key == self.texts.keys[stem]:

@@ -32,8 +32,10 @@ class NameSearch:
 
     def suggest(self, text: str) -> list[str]:
         """Return up to three names or labels that a text may stand for: as a part of them, or else misspelt."""
-        if found := self.find(text, 3):
-            return [(self._labels if text in self._labels[position] else self._names)[position] for position in found]
+        if found := self.find(text, 20):
+            # Several ids may share a name.
+            spellings = ((self._labels if text in self._labels[own] else self._names)[own] for own in found)
+            return list(dict.fromkeys(spellings))[:3]
         by_spelling = {known.casefold(): known for known in [*self._names, *self._labels]}
         return [by_spelling[match] for match in difflib.get_close_matches(text.casefold(), by_spelling, cutoff=0.5)]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..answers.prediction import complete
 from ..core.inverses import relation_of, row_of
 from ..graph.labels import COLUMNS
 from ..io.rows import verdict_of
@@ -68,11 +69,16 @@ class Review:
 
     def links(self, label: str) -> list[Data]:
         """Return the likeliest missing triples with this entity at either end, with their reasons."""
-        as_head = self._trained.discover(head=label, k=_LINKS, progress=False)
-        as_tail = self._trained.discover(tail=label, k=_LINKS, progress=False)
-        as_tail = as_tail[~as_tail["relation"].isin(self._labels.symmetric)]
-        best = pd.concat([as_head, as_tail]).drop_duplicates(COLUMNS).nlargest(_LINKS, "probability")
-        return self._rows(self._with_reasons(best))
+        trained, entity, tables = self._trained, self._labels.find("head", label), []
+        presenter, domains = trained.presenter, trained.domains()
+        queries = torch.tensor([[entity, relation, entity] for relation in range(len(self._labels.relations))])
+        is_asked = domains.fits(queries) & domains.offered[entity]
+        is_asked[:, 1] &= ~self._labels.is_symmetric()  # Those answer alike from either side.
+        for own, target in zip(is_asked.T, ("tail", "head"), strict=True):
+            _, triples, scores = complete(presenter, trained.engine(), domains, queries[own], target, _LINKS, None)
+            tables.append(presenter.table(triples, scores, given=triples == entity))
+        best = pd.concat(tables, ignore_index=True).drop_duplicates(COLUMNS).nlargest(_LINKS, "probability")
+        return self._rows(trained.for_review(best, reasons=True))
 
     def listed(self, name: str) -> list[Data]:
         """Return the first "discoveries" or "doubts". They are worked out anew only once all have been judged."""
@@ -117,9 +123,6 @@ class Review:
             | {"probability": f"{self._trained.probability(*ids):.4g}"}
             | {"reason": self._trained.reasons.best(torch.tensor([ids]))[0], "verdict": verdict}
         )
-
-    def _with_reasons(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(reason=self._trained.reasons.best(self._labels.encode(table)))
 
     def _rows(self, table: pd.DataFrame) -> list[Data]:
         rows, verdicts = [], self._verdicts()
