@@ -203,7 +203,7 @@ function listView(name, summary) {
   return [
     element("h1", "", title),
     element("p", "quiet", `${about} Each verdict is saved at once to ${summary.sheet}.`),
-    later(api(name), build, "Working this out. The first time takes a while on a large graph."),
+    later(api(name), build, "Working this out. A large graph takes minutes, and the terminal shows the progress."),
   ];
 }
 
