@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def updated():
 
 
 def test_audit_finds_errors_and_names_likelier_answers():
-    judged = first().audit(progress=False)
+    judged = first().audit(reasons=True, progress=False)
     rows = list(judged[COLUMNS].itertuples(index=False, name=None))
     is_error = pd.Series([row in ERRORS for row in rows])
     assert sorted(rows) == sorted(FACTS + ERRORS)
@@ -55,6 +56,7 @@ def test_audit_finds_errors_and_names_likelier_answers():
     assert judged["probability"].median() > 0.99
     assert "Ada" in judged["head_name"].tolist()
     for row in judged[is_error].itertuples():
+        assert re.search(r"others have that link and one of r0, and .*0 of them.* For the likelier one: ", row.reason)
         side, _, entity = row.likelier.partition(": ")
         assert entity == "Ada" or entity.split()[0] == (row.tail if side == "head" else row.head).split()[0]
 
@@ -70,6 +72,14 @@ def test_an_error_that_is_stated_twice_does_not_vouch_for_itself(declared):
     mutual = judged.query("relation == 'mutual'")
     is_within = mutual["head"].str.split().str[0] == mutual["tail"].str.split().str[0]
     assert roc_auc_score(is_within, mutual["probability"]) > 0.9
+
+
+def test_what_speaks_against_a_triple_is_true_of_the_graph():
+    rows = [(f"p{i}", "lives", "Rome") for i in range(9)] + [(f"p{i}", "speaks", "Italian") for i in range(1, 7)]
+    trained = fit([*rows, ("p0", "speaks", "Dutch")], epochs=1)
+    assert trained.reasons.against(*trained.labels.find_triple("p0", "speaks", "Dutch")) == (
+        "p0 -[lives]-> Rome. 6 others have that link and one of speaks, and 0 of them -[speaks]-> Dutch."
+    )
 
 
 def test_a_rare_fact_is_no_doubtful_one():

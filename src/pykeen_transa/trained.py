@@ -291,15 +291,16 @@ class TrainedTransA(Fitted):
             self.labels.names_of("relation").name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
         )
 
-    def audit(self, true_share: float = 0.99, *, progress: bool = True) -> pd.DataFrame:
+    def audit(self, true_share: float = 0.99, *, reasons: bool = False, progress: bool = True) -> pd.DataFrame:
         """Return the graph's own triples with the ``probability`` that each is true, the least likely first.
 
         Each is judged by the evidence against it, and never by itself. ``support`` is how many other triples its rarer
         entity has. For the first 1,000 rows, ``likelier`` names a better answer if there is one.
 
         :param true_share: The share of the graph that you expect to be true. It does not change the order.
+        :param reasons: Whether to give those rows a ``reason``: what speaks against each, and for the likelier one.
         """
-        return audit(self, true_share, progress)[0]
+        return audit(self, true_share, reasons, progress)
 
     def update(
         self,

@@ -35,12 +35,12 @@ _EVEN = 0.4
 _ANY_TYPE, _SWAPPED = 0.12, 0.04
 #: The share of errors that are taken to have a twin, where a relation's facts mostly do.
 _ERRORS_WITH_TWINS = 0.1
-#: So many of the most doubtful triples get a likelier answer.
+#: So many of the most doubtful triples get a likelier answer and a reason.
 _WITH_LIKELIER = 1000
 
 
-def audit(fitted: Fitted, true_share: float, progress: bool) -> tuple[pd.DataFrame, Tensor]:
-    """Return a row for each known triple, the least likely first, and the (n, 3) likelier triples of the first rows."""
+def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> pd.DataFrame:
+    """Return a row for each known triple, the least likely first."""
     if not 0 < true_share < 1:
         raise ValueError(f"true_share must lie between 0 and 1, but got {true_share!r}")
     known, labels, scorer = fitted.splits.known, fitted.labels, fitted.scorer
@@ -64,7 +64,14 @@ def audit(fitted: Fitted, true_share: float, progress: bool) -> tuple[pd.DataFra
         likelier=_worded(fitted, triples, likelier),
         **name_columns(labels, triples),
     )
-    return table, likelier
+    if not reasons:
+        return table
+    against = pd.Series([fitted.reasons.against(*triple) for triple in triples[: len(likelier)].tolist()])
+    has_likelier = (likelier[:, 1] >= 0).numpy()
+    against[has_likelier] += [
+        f" For the likelier one: {x}" for x in fitted.reasons.best(likelier[has_likelier], progress)
+    ]
+    return table.assign(reason=against)
 
 
 def _judge(fitted: Fitted, folds: Tensor, progress: bool) -> np.ndarray:

@@ -13,6 +13,9 @@ from ..features.rules import Rules
 from ..graph.index import GraphIndex
 from .pair_counts import Count
 
+#: Peers speak against a triple if under this share of them have it.
+_SELDOM = 0.05
+
 
 class Path(NamedTuple):
     """One way from a triple's head to its tail, which stands for all with the same rows."""
@@ -100,6 +103,20 @@ def strongest_trait(graph: GraphIndex, most_peers: int, anchor: int, row: int, a
     best = confidences.argmax()
     peers = graph.targets[places[agrees & (owners == best)]].tolist()
     return Trait(int(rows[best]), int(targets[best]), Count(len(peers), int(sizes[best]) - 1), peers)
+
+
+def contrary_trait(graph: GraphIndex, anchor: int, row: int, answer: int) -> Trait | None:
+    """Return the anchor's edge whose other holders most seldom have the answer. Only those with the relation count."""
+    has_row, has_answer = np.zeros((2, graph.entity_count), bool)
+    has_row[graph.sources_of(row)[0]] = has_answer[answers_of(graph, answer, opposite(row))] = True
+    has_row[anchor] = has_answer[anchor] = False
+    edges, found = graph.edges_of(anchor), []
+    for own_row, target, group in zip(graph.rows[edges], graph.targets[edges], graph.peer_groups[edges], strict=True):
+        holders = graph.targets[graph.group_starts[group] : graph.group_starts[group + 1]]
+        share = Count(int(has_answer[holders].sum()), int(has_row[holders].sum()))
+        if target != answer and share.holds < _SELDOM * (share.cases - 1):
+            found.append(Trait(int(own_row), int(target), share, []))
+    return min(found, key=lambda trait: (trait.share.holds + 1) / trait.share.cases, default=None)
 
 
 def answers_of(graph: GraphIndex, anchor: int, row: int) -> ndarray:

@@ -21,7 +21,7 @@ from ..plugin.model import TransA
 from ..progress import progress_bar
 from .neighbours import nearest
 from .pair_counts import Count, PairCounts
-from .patterns import Path, Trait, answers_of, count_alike, strongest_paths, strongest_trait
+from .patterns import Path, Trait, answers_of, contrary_trait, count_alike, strongest_paths, strongest_trait
 from .scorer import Scorer
 from .word_reasons import WordCount, WordCounts
 
@@ -97,6 +97,18 @@ class Reasons:
                 sentences.append((_NONE if surest is None else surest[1]()).sentence)
                 bar.update()
         return sentences
+
+    def against(self, head: int, relation: int, tail: int) -> str:
+        """Return what speaks against a triple: the peers of one end that least often have the other."""
+        edge, graph = (head, row_of(relation), tail), self.scorer.graph
+        found = [(trait, side) for side in (edge, _turned(edge)) if (trait := contrary_trait(graph, *side))]
+        if not found:
+            return "No group of similar entities speaks against this triple: it rests on types and popularity."
+        trait, (anchor, row, answer) = min(found, key=lambda each: (each[0].share.holds + 1) / each[0].share.cases)
+        return (
+            f"{self._fact(anchor, trait.row, trait.target)}. {trait.share.cases:,} others have that link and one of "
+            f"{self._relation(row)}, and {self._link(f'{trait.share.holds:,} of them', row, self._entity(answer))}."
+        )
 
     def all(self, head: int, relation: int, tail: int) -> list[Reason]:
         """Return what is known of the triple itself, its reasons with the surest first, and then similar entities."""

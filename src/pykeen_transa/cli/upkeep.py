@@ -18,12 +18,13 @@ _ON_SCREEN = 20
 @click.command()
 @click.argument("model", type=PATH)
 @click.option("-k", type=click.IntRange(1), help=f"How many triples.  [default: {_ON_SCREEN} as a table, else all]")
+@options.reasons
 @options.device
 @options.progress
 @options.output_format()
-def audit(model: Path, k: int | None, device: str | None, progress: bool, form: str) -> None:
+def audit(model: Path, k: int | None, reasons: bool, device: str | None, progress: bool, form: str) -> None:
     """List the graph's own triples that are most likely wrong."""
-    judged = pykeen_transa.load(model, device).audit(progress=progress)
+    judged = pykeen_transa.load(model, device).audit(reasons=reasons, progress=progress)
     shown = judged.head(k or (_ON_SCREEN if form == "table" else len(judged)))
     output.show_answers(shown, form)
     if k is None and len(shown) < len(judged):
