@@ -69,7 +69,6 @@ def test_what_needs_a_transa_is_refused_with_the_reason(tmp_path):
     for call in (
         trained.matrices,
         trained.explain,
-        trained.audit,
         lambda: trained.similar("e0"),
         lambda: trained.update([]),
     ):

@@ -1,5 +1,7 @@
 """A trained model with its labels."""
 
+from __future__ import annotations  # Sphinx would evaluate the names that only type checkers import.
+
 import dataclasses
 import logging
 from collections.abc import Iterable

@@ -55,6 +55,9 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
     log_odds = _judge(fitted, folds, progress) + _twin_log_odds(known, has_twin, labels.is_symmetric())
     log_odds[is_forbidden(known, scorer.irreflexive).numpy()] = -np.inf
     order = np.argsort(log_odds, kind="stable")
+    # An edge that we turned round ourselves is listed once.
+    is_turned = labels.is_symmetric()[known[:, 1]] & (known[:, 0] > known[:, 2])
+    order = order[~is_turned.numpy()[order]]
     triples = known[order]
     likelier = _likelier(fitted, triples[:_WITH_LIKELIER])
     table = labels.decode(triples).assign(

@@ -87,7 +87,7 @@ class Review:
                 # Verdicts that the model has not been given yet would otherwise fill the list.
                 most = _LISTED + len(self._sheet.rows())
                 if name == "doubts":
-                    self._lists[name] = self._trained.audit().head(most)
+                    self._lists[name] = self._trained.audit(reasons=True).head(most)
                 else:
                     self._lists[name] = self._trained.discover(k=most, reasons=True)
         return self._rows(self._lists[name])
