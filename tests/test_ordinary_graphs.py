@@ -10,6 +10,7 @@ from test_evidence import weighed
 
 import pykeen_transa
 from pykeen_transa.graph.growth import grow
+from pykeen_transa.graph.labels import is_among
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.reader import read
 
@@ -103,6 +104,16 @@ def test_an_update_keeps_the_twins_of_your_own_test_triples_out_of_training(back
     pairs = {(head, tail) for head, _, tail in grown.training.tolist()}
     assert not any((tail, head) in pairs for head, _, tail in splits.testing.tolist())
     assert len(grown.testing) > 110
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.6])
+def test_an_update_with_their_reverses_does_not_inflate_the_metrics(share):
+    rest, tested = parted(clubs(), 0.05)
+    turned = rest.sample(frac=share, random_state=0).rename(columns={"head": "tail", "tail": "head"})
+    splits = Splits.make(pd.concat([rest, turned]), testing=tested)
+    grown, _ = grow(splits, read(tested.rename(columns={"head": "tail", "tail": "head"})))
+    assert len(grown.testing) > len(splits.testing) + 20
+    assert not is_among(splits.testing.flip(1), grown.training).any()
 
 
 def test_the_headline_counts_repeats_once_and_unanswerable_triples_as_misses():

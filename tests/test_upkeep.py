@@ -56,7 +56,7 @@ def test_audit_finds_errors_and_names_likelier_answers():
     assert judged["probability"].median() > 0.99
     assert "Ada" in judged["head_name"].tolist()
     for row in judged[is_error].itertuples():
-        assert re.search(r"others have that link and one of r0, and .*0 of them.* For the likelier one: ", row.reason)
+        assert re.search(r"others with that link and any r0 link, .*none.* For the likelier one: ", row.reason)
         side, _, entity = row.likelier.partition(": ")
         assert entity == "Ada" or entity.split()[0] == (row.tail if side == "head" else row.head).split()[0]
 
@@ -78,7 +78,7 @@ def test_what_speaks_against_a_triple_is_true_of_the_graph():
     rows = [(f"p{i}", "lives", "Rome") for i in range(9)] + [(f"p{i}", "speaks", "Italian") for i in range(1, 7)]
     trained = fit([*rows, ("p0", "speaks", "Dutch")], epochs=1)
     assert trained.reasons.against(*trained.labels.find_triple("p0", "speaks", "Dutch")) == (
-        "p0 -[lives]-> Rome. 6 others have that link and one of speaks, and 0 of them -[speaks]-> Dutch."
+        "p0 -[lives]-> Rome. Of the 6 others with that link and any speaks link, none -[speaks]-> Dutch."
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import random_triples
-from ordinary_graphs import frame
+from ordinary_graphs import COLUMNS, clubs, frame
 from test_cli import run
 from test_features import confidence_features, edges_of
 from test_ordinary_graphs import fit
@@ -177,6 +177,27 @@ def test_an_entity_without_facts_is_answered_for_by_its_name():
     assert "D550" in trained.predict(relation="shows", tail=f"S{5 * ORGAN_OF['D550']}", k=80)["head"].tolist()
     (promise,) = trained.check_promises(LATER).itertuples()
     assert 1 / 1.5 < promise.promised / promise.found < 1.5
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_entities_without_facts_do_not_crowd_out_each_others_answers(seed):
+    rows, random = clubs(seed), np.random.default_rng(seed)
+    names = {f"e{number}": " ".join(random.choice(ORGANS, 2)) for number in range(300)}
+    new = list(names)[::5]
+    trained = fit(rows[~rows["head"].isin(new) & ~rows["tail"].isin(new)], names=names)
+    assert trained.discover(k=100)[["head", "tail"]].isin(new).all(axis=1).sum() < 10
+    answers = trained.predict_many([[entity, "knows", "?"] for entity in new])
+    assert answers["probability"].sum() < 3 * len(new)
+    np.testing.assert_allclose(trained.classify(answers[COLUMNS])["score"], answers["score"], atol=1e-4)
+    limited, named_one = trained.discover(heads=new[:1], k=1), trained.discover(head=new[0], k=1)
+    assert limited.equals(named_one)
+
+
+def test_a_word_that_becomes_too_common_leaves_an_index_of_all_entities(monkeypatch, tmp_path):
+    monkeypatch.setattr(texts, "MOST_BEARERS", 505)
+    rows = ALL_FACTS.assign(head="user_" + ALL_FACTS["head"].str[1:])
+    fit(rows[:1000]).update(rows[1000:1040], progress=False).save(tmp_path)
+    assert len(load(tmp_path).predict("user_510", "shows")) == 10
 
 
 def test_without_words_it_is_unknown_and_the_same_model_is_trained():

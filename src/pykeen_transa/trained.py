@@ -153,7 +153,7 @@ class TrainedTransA(Fitted):
         relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
         domains = self.domains(any_type)
         found = discovery.discover(self.presenter, self.engine(), domains, relations, *ends, k, progress)
-        given = ~is_unknown(torch.tensor([head_id, relation_id, tail_id]))
+        given = torch.tensor([ends[0] is not None, False, ends[1] is not None])
         return self.for_review(self.presenter.table(*found, given), reasons, progress)
 
     def similar(self, entity: str, k: int = 10, *, relation: str | None = None, any_type: bool = False) -> pd.DataFrame:

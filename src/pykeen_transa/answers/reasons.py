@@ -106,8 +106,8 @@ class Reasons:
             return "No group of similar entities speaks against this triple: it rests on types and popularity."
         trait, (anchor, row, answer) = min(found, key=lambda each: (each[0].share.holds + 1) / each[0].share.cases)
         return (
-            f"{self._fact(anchor, trait.row, trait.target)}. {trait.share.cases:,} others have that link and one of "
-            f"{self._relation(row)}, and {self._link(f'{trait.share.holds:,} of them', row, self._entity(answer))}."
+            f"{self._fact(anchor, trait.row, trait.target)}. Of the {trait.share.cases:,} others with that link and "
+            f"any {self._relation(row)} link, {self._link(f'{trait.share.holds or "none"}', row, self._entity(answer))}."
         )
 
     def all(self, head: int, relation: int, tail: int) -> list[Reason]:

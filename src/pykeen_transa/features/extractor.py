@@ -21,7 +21,7 @@ from .family import Feature, PairFamily
 from .links import Links
 from .neighbours import SharedNeighbours
 from .paths import Paths
-from .priors import Priors
+from .priors import NO_FACTS, Priors
 from .texts import Texts
 from .vectors import OwnVectors
 from .words import Words
@@ -36,6 +36,11 @@ class Columns(NamedTuple):
     source: slice
     target: slice
     model: int
+
+    @property
+    def no_facts(self) -> list[int]:
+        """Those that mark the source and the target as entities without facts."""
+        return [self.source.start + NO_FACTS, self.target.start + NO_FACTS]
 
 
 def current_versions() -> dict[str, int]:

@@ -16,6 +16,8 @@ from .family import Feature
 
 #: Shares below this are not told apart.
 _RARE = 1e-3
+#: The place of `has_no_facts` among the priors.
+NO_FACTS = 4
 
 
 class Priors:

@@ -102,11 +102,17 @@ class Texts:
 
     @classmethod
     def of(
-        cls, labels: Labels, has_facts: ndarray, earlier: Texts | None = None, earlier_labels: Labels | None = None
+        cls,
+        labels: Labels,
+        has_facts: ndarray,
+        earlier: Texts | None = None,
+        earlier_labels: Labels | None = None,
+        always: bool = False,
     ) -> Self | None:
         """Index the texts, unless no two entities share a word.
 
         :param earlier: The texts of the `earlier_labels`. An entity whose text is as it was keeps its nearest others.
+        :param always: Whether to index them even so, as existing weights count on them.
         """
         names, descriptions = texts_of(labels, labels.entities.tolist())
         owners, words, distinct = split_words(names + descriptions)
@@ -123,7 +129,7 @@ class Texts:
         letters, _ = _tf_idf(counts[: len(names)] @ to_grams)
         name = _scaled(in_names.sign() * idf, order=1)
         is_shared = any(np.bincount(table.indices).max(initial=0) > 1 for table in (text, letters))
-        if earlier is None and labels.vectors is None and not is_shared:
+        if not (always or is_shared or earlier is not None or labels.vectors is not None):
             return None
         index = _word_index(Lists.of(text), Lists.of(letters), Lists.of(name), len(all_stems))
         is_fresh = np.ones(len(names), bool)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..io.reader import Reading
 from .hold_out import hold_out
 from .labels import Labels, distinct_ids, is_among, only_seen
-from .overlap import first_statements
+from .overlap import first_statements, have_twins
 from .reading import Symmetric, symmetric_in
 from .splits import FALSE_PARTS, Splits
 
@@ -75,7 +75,8 @@ def _parts_of(new: Tensor, splits: Splits, labels: Labels, seed: int | None) -> 
     statements = first_statements(torch.cat(parts), len(labels.relations))
     training, validation, testing, added = statements.split([len(part) for part in parts])
     # The twin of a held-out triple would give it away.
-    is_validation, is_test = is_among(added, validation), is_among(added, testing)
+    is_validation = is_among(added, validation)
+    is_test = is_among(added, testing) | have_twins(new, parts[2], len(labels.relations), others=torch.cat(parts[:2]))
     if seed is not None and len(new) >= MUCH_GROWTH * len(splits.training):
         is_open = ~(is_validation | is_test | is_among(added, training))
         drawn = hold_out(

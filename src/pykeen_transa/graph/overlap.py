@@ -60,12 +60,16 @@ def symmetric_relations(triples: Tensor, relations: int) -> Tensor:
     return torch.isin(torch.arange(relations), torch.from_numpy(inverses.relation_of(rows)))
 
 
-def have_twins(triples: Tensor, graph: Tensor, relations: int) -> Tensor:
-    """Say which triples the graph states in another relation, or backwards, as it does most of their kind."""
-    first, second, shared, larger = Overlaps.of(torch.cat([graph, triples[~is_among(triples, graph)]]), relations)
-    alike = shared > MOSTLY * larger
-    positions, twins = _restated(triples, first[alike], second[alike])
-    return torch.isin(torch.arange(len(triples)), positions[is_among(twins, graph)])
+def have_twins(triples: Tensor, graph: Tensor, relations: int, others: Tensor | None = None) -> Tensor:
+    """Say which triples the graph states backwards, or in a relation that overlaps theirs.
+
+    :param others: More triples, on which the overlaps are measured too.
+    """
+    measured = [graph, triples[~is_among(triples, graph)]]
+    overlaps = Overlaps.of(torch.cat(measured if others is None else [*measured, others]), relations)
+    positions, twins = _restated(triples, overlaps.first, overlaps.second)
+    is_restated = torch.isin(torch.arange(len(triples)), positions[is_among(twins, graph)])
+    return is_restated | is_among(triples.flip(1), graph)
 
 
 def twins_of(triples: Tensor, graph: Tensor, relations: int) -> Tensor:

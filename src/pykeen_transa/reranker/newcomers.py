@@ -8,7 +8,7 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
-from ..core.inverses import both_directions, relation_of
+from ..core.inverses import both_directions, opposite, relation_of
 from ..features.new_entities import with_vectors_from_words
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
@@ -80,7 +80,6 @@ class Newcomers(NamedTuple):
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
 
-        linear, names = weights.linear.clone(), [feature.name for feature in extractor.features]
-        linear[:, names.index("source.has_no_facts")] += by_row[extractor.leading_rows]
-        linear[:, names.index("target.has_no_facts")] += by_row[extractor.leading_rows ^ 1]
+        linear, leading = weights.linear.clone(), extractor.leading_rows
+        linear[:, extractor.columns.no_facts] += torch.stack([by_row[leading], by_row[opposite(leading)]], dim=1)
         return replace(reranker, weights=replace(weights, linear=linear))

@@ -1,5 +1,6 @@
 """The combined score, which is defined here and nowhere else."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ..core.inverses import opposite, relation_of
 from ..features.extractor import Extractor, FeatureBatch
+from ..features.priors import NO_FACTS
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
 from ..search.offsets import ScoreOffsets, SparseOffsets
@@ -61,6 +63,15 @@ class Reranker:
         linear, leading = self.weights.linear[relations], self.extractor.leading_rows[relations]
         return linear[:, columns.source].where((rows == leading)[:, None], linear[:, columns.target])
 
+    @cached_property
+    def both_new(self) -> Tensor:
+        """What each relation adds to the score of two entities without facts.
+
+        The weight for having none makes up for all the evidence that such a triple lacks, so it counts only once. And
+        no hidden entity shows how likely such a pair is, so its odds are cut to a twentieth.
+        """
+        return -math.log(20) - self.weights.linear[:, self.extractor.columns.no_facts].amax(dim=1).clamp_min(0)
+
     def carried_to(self, model: Model, graph: GraphIndex, sources: Tensor, texts: Texts | None = None) -> Self:
         """Keep the weights for another model and graph, whose relation r was `sources[r]`, or is new if that is -1."""
         extractor = Extractor.count(model, graph, texts, like=self.extractor)
@@ -102,6 +113,7 @@ class ScoredBatch:
             runs, lengths = relations[part].unique_consecutive(return_counts=True)
             pieces = zip(runs[:, None], features.split(lengths.tolist()), strict=True)
             found[0, part] = torch.cat([weights.score(own[None], run, columns.pair)[0] for run, own in pieces])
+            found[0, part] += self.reranker.both_new[relations[part]] * features[:, columns.no_facts].prod(dim=1)
             found[1, part] = weights.linear[relations[part], columns.model] * features[:, columns.model]
         return found
 
@@ -118,9 +130,13 @@ class ScoredBatch:
         """
         reranker, queries, priors = self.reranker, self.batch.queries, self.batch.priors
         weights, relations, model_score = reranker.weights, relation_of(queries.rows), reranker.extractor.model_score
-        rows, prior_rows = opposite(queries.rows).unique(return_inverse=True)
-        prior = priors.weighted(rows, reranker.prior_weights(rows))
-        own_priors = (priors.of(queries.rows, queries.anchors).T * reranker.prior_weights(queries.rows)).sum(dim=1)
+        anchor_priors = priors.of(queries.rows, queries.anchors).T
+        # Queries share a row of priors if they ask for the same side, and their anchors both have facts or both none.
+        kinds, prior_rows = (2 * opposite(queries.rows) + anchor_priors[:, NO_FACTS].long()).unique(return_inverse=True)
+        rows, prior_weights = kinds // 2, reranker.prior_weights(kinds // 2)
+        prior_weights[:, NO_FACTS] += reranker.both_new[relation_of(rows)] * (kinds % 2)
+        prior = priors.weighted(rows, prior_weights)
+        own_priors = (anchor_priors * reranker.prior_weights(queries.rows)).sum(dim=1)
         constants = own_priors + weights.intercepts[relations]
 
         scores, model_parts = self.listed_scores

@@ -67,7 +67,7 @@ class Sampler:
             candidates = torch.cat([queries[numbers, 2:], others], dim=1)
             features = scored.batch.features(places.repeat_interleave(candidates.shape[1]), candidates.flatten())
             if self._has_hidden_facts:
-                features[:, [each.name.endswith(".has_no_facts") for each in reranker.extractor.features]] = 0
+                features[:, reranker.extractor.columns.no_facts] = 0
             yield Sample(numbers, features.reshape(*candidates.shape, -1).contiguous(), pad(log_counts, (1, 0)))
 
     def _listed(self, scored: ScoredBatch) -> tuple[Tensor, Tensor]:

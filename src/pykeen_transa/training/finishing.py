@@ -36,7 +36,7 @@ def calibrate_and_measure(
     :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
         are kept too, unless the splits have their own.
     """
-    model, texts = _with_words(model.eval(), splits, words, report)
+    model, texts = _with_words(model.eval(), splits, words, report, like)
     if like is None:
         scorer, classifier = CalibratedScorer.fit(model, splits, evidence, texts)
         source = "validation" if is_seen(splits.validation).any() else "training"
@@ -54,20 +54,25 @@ def calibrate_and_measure(
     return Fitted(model, splits, classifier, report, scorer.reranker)
 
 
-def weighed_anew(model: Model, splits: Splits, report: dict[str, Any], progress: bool = False) -> Fitted:
+def weighed_anew(
+    model: Model, splits: Splits, report: dict[str, Any], metrics: bool = True, progress: bool = False
+) -> Fitted:
     """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
     like, words = None, report["words"]
     if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
         model, texts = _with_words(model, splits, words, report)
         scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, texts=texts, blind=True)
         like = Fitted(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)
-    return calibrate_and_measure(model, splits, report, words=words, like=like, progress=progress)
+    return calibrate_and_measure(model, splits, report, words=words, like=like, metrics=metrics, progress=progress)
 
 
-def _with_words(model: Model, splits: Splits, words: bool, report: dict[str, Any]) -> tuple[Model, Texts | None]:
+def _with_words(
+    model: Model, splits: Splits, words: bool, report: dict[str, Any], like: Fitted | None = None
+) -> tuple[Model, Texts | None]:
     """Index the entities' texts, and give those without facts their vectors."""
     has_facts = splits.has_facts
-    texts = Texts.of(splits.labels, has_facts.numpy()) if words else None
+    always = like is not None and like.reranker is not None and like.reranker.extractor.texts is not None
+    texts = Texts.of(splits.labels, has_facts.numpy(), always=always) if words or always else None
     # A pipeline's model stays as it is, even if its factory numbers entities that only other parts have.
     if isinstance(model, TransA) and (model.num_entities < len(has_facts) or "updates" in report):
         model = with_vectors_from_words(model, texts, has_facts)

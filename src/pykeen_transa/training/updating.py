@@ -69,7 +69,7 @@ def update(old: Fitted, model: TransA, news: News, train: bool, progress: bool) 
     report = {key: old.report[key] for key in _KEPT_IN_REPORT}
     report |= {"updates": old.report.get("updates", 0) + 1, "run": Plan(options).identity(splits)}
     if report["evidence"] and _needs_new_weights(old, splits):
-        return weighed_anew(model, splits, report, progress)
+        return weighed_anew(model, splits, report, train, progress)
     if train or old.reranker is None or len(splits.labels.relations) > len(old.labels.relations):
         evidence = report["evidence"]
         return calibrate_and_measure(
