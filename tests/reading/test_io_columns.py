@@ -112,7 +112,7 @@ def test_a_truth_column_must_be_named(given, header, words):
     for options in ({"columns": [0, 1, 2]}, {"known": KNOWN}, {}):
         with pytest.raises(ValueError, match="mark rows as true or false") as refusal:
             read(source, **options)
-    named, ignored = (dict([option]) for option in advice(refusal.value))
+    named, ignored = (dict([option]) for option in advice(refusal.value)[:2])
     assert read(source, **named).truth.tolist() == truth
     assert len(rows_of(source, **named)) == sum(truth)
     assert rows_of(source, **ignored) == GRAPH

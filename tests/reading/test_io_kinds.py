@@ -52,6 +52,42 @@ def test_columns_of_types():
     assert reading.end_types == {"grows": ("farm", "crop")}
 
 
+@pytest.mark.parametrize("names", [["type1", "type2"], ["type_a", "type_b"], ["type_source", "type_target"]])
+def test_columns_of_types_that_end_in_their_side(names):
+    frame = LOANS.set_axis(["source", "target"], axis=1).assign(**dict(zip(names, OPTIONS["types"], strict=True)))
+    assert ends(frame, relation_name="borrowed") == LABELLED
+
+
+def test_a_type_for_only_one_end_settles_nothing():
+    frame = LOANS.set_axis(["head", "tail"], axis=1).assign(relation="borrowed", tail_type="book")
+    with pytest.raises(ValueError, match="'head' and 'book' both have the id 1") as refusal:
+        read(frame)
+    apart, together = (dict([option]) for option in advice(refusal.value))
+    assert (ends(frame, **apart)[0], ends(frame, **together)[0]) == (["head:1", "book:2"], ["1", "2"])
+
+
+def test_numbers_collide_across_files():
+    users = pd.DataFrame({"user_id": [1, 2], "relation": "lives_in", "city": "Oslo"})
+    films = pd.DataFrame({"movie_id": [2, 3], "relation": "has_genre", "genre": "noir"})
+    with pytest.raises(ValueError, match="'user' and 'movie' both have the id 2") as refusal:
+        read([users, films])
+    apart, together = (dict([option]) for option in advice(refusal.value))
+    assert ends([users, films], **apart) == [["1", "Oslo"], ["user:2", "Oslo"], ["movie:2", "noir"], ["3", "noir"]]
+    assert [head for head, _ in ends([users, films], **together)] == ["1", "2", "2", "3"]
+    assert ends([["2", "lives_in", "Rome"]], known=known_of([users, films], **apart), update=True)[0][0] == "user:2"
+    friends = pd.DataFrame({"user1": [1], "relation": "knows", "user2": [2]})
+    assert ends([users, friends])[-1] == ["1", "2"]
+    assert ends([users, friends], types=True)[-1] == ["1", "2"]
+
+
+@pytest.mark.parametrize("columns", [["probability", "Verdict"], ["score", "probability", "distance"]])
+def test_a_sheet_of_answers_has_the_models_own_labels(columns):
+    facts = pd.DataFrame([["9", "borrowed", "book:1"]], columns=["head", "relation", "tail"])
+    sheet = facts.assign(**dict.fromkeys(columns, 1))
+    assert not read(sheet, known=KNOWN, update=True).end_types
+    assert ends([sheet, facts], known=KNOWN, update=True) == [["9", "book:1"], ["reader:9", "book:1"]]
+
+
 def test_neo4js_id_spaces_are_types():
     frame = LOANS.set_axis([":START_ID(reader)", ":END_ID(book)"], axis=1)
     assert ends(frame, relation_name="borrowed") == LABELLED

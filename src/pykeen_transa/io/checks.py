@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 
 from .roles import RELATION, ROLES, SURE_RELATION, Roles, find, find_roles
-from .rows import is_direction, is_flag
+from .rows import is_direction, is_flag, where_also
 from .table import NESTED, NUMERIC, Request, Table
 
 EDGE_LIST = "`relation_name='linked_to'`, or another name for its relation"
@@ -41,10 +41,9 @@ def check_cells(table: Table, roles: Roles, request: Request) -> None:
     gaps = {role: empty for role, column in columns.items() if (empty := (column == "").to_numpy(bool)).any()}
     if gaps and not request.queries:
         rows, first = np.any(list(gaps.values()), axis=0), min(gaps, key=lambda role: gaps[role].argmax())
-        condition = " and ".join(filter(None, [request.layout.get("where"), *gaps]))
         raise ValueError(
             f"{table.place(rows)} has no {first}: {table.row(rows.argmax())}. "
-            f"Mend it, or set `where={condition!r}` to leave out the {rows.sum():,} row(s) with a gap"
+            f"Mend it, or set {where_also(request, *gaps)} to leave out the {rows.sum():,} row(s) with a gap"
         )
 
 
@@ -66,6 +65,8 @@ def check_roles(table: Table, roles: list[int], others: list[int], request: Requ
     for floats, integers in (roles[::2], roles[::-2]):
         if not problem and table.share(floats, r"^\d+\.0$") == table.share(integers, r"^\d+$") == 1:
             problem = f"its column {table.describe(floats)} has ids such as 7.0. Save them as integers"
+    if problem and is_direction(table, roles[1]):  # Among `columns`, it would no longer give the direction.
+        raise ValueError(f"{problem}. {_as_edge_list(table, roles)}")
     if problem:
         raise ValueError(f"{problem}. If all is right as it is, set {table.advice(*roles)}")
     spellings: dict[str, str] = {}

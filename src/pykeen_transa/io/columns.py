@@ -17,18 +17,11 @@ def table_width(table: Table) -> int:
     return table.cells.shape[1] if table.in_memory else len(table.names) or width
 
 
-def locate(table: Table, column: str | int) -> int | None:
-    """Return the position of a column that an option names, or None if there is not just one such column."""
-    if isinstance(column, str):
-        return table.names.index(column) if table.names.count(column) == 1 else None
-    return column if 0 <= column < max(table.cells.shape[1], len(table.names), 3) else None
-
-
 def choose_columns(table: Table, free: list[int], request: Request) -> Roles:
     """Return the positions of head, relation and tail among the `free` ones. An edge list or queries may lack one."""
     is_edge_list = bool(request.layout.get("relation_name"))
     if (columns := request.layout.get("columns")) is not None:
-        given = [locate(table, column) for column in columns]
+        given = list(map(table.locate, columns))
         if len(set(given) - {None}) < len(given):
             raise ValueError(f"it does not have each of the columns {list(columns)} just once")
         return [given[0], None, given[1]] if is_edge_list else given

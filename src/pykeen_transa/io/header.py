@@ -81,8 +81,9 @@ def take_header(table: Table, request: Request) -> None:
 def _is_header(table: Table, cells: list[str], request: Request) -> bool:
     """A header has usual names, and those are not labels of the other rows, as `e2 r e1` has above `e2 r e3`."""
     options = [*(request.layout.get("columns") or ()), request.layout.get("truth_column")]
+    is_named = {option.casefold() for option in options if isinstance(option, str)} & set(map(str.casefold, cells))
     # pandas heads its index column with nothing, and unnamed columns with their numbers.
-    if set(options) & set(cells) or (len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]):
+    if is_named or (len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]):
         return True
     if cells and all(re.fullmatch(r"\?\w+", cell) for cell in cells):  # SPARQL's variables.
         return True

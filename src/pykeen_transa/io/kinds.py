@@ -1,6 +1,8 @@
 """Ids of different kinds. An id that several types share is labelled `type:id`, and any other stays as it is."""
 
 import re
+from collections import defaultdict
+from itertools import product
 
 import pandas as pd
 
@@ -12,26 +14,45 @@ from .table import TEXT, Request, Table, matches
 _SIDE = "^(from|to|source|target|src|dst|head|tail|start|end)|(from|to|[0-9]|[ab])$"
 
 
-def type_column(table: Table, position: int | None) -> int | None:
-    """Return the column with the types of this one's ids, such as `head_type` for `head_id`."""
+def type_column(table: Table, position: int | None, side: int) -> int | None:
+    """Return the column with the types of this one's ids, such as `head_type` or `type1` for `head_id`."""
     own = re.escape(stem(table.name(position)))
-    return find(table.names, [own + pattern for pattern in TYPE]) if own else None
+    return find(table.names, [own + TYPE[0], f"{TYPE[0]}({own}|{side + 1}|{'ab'[side]})"]) if own else None
 
 
-def check_kinds(table: Table, head: int, tail: int, request: Request) -> None:
-    """Refuse two differently named columns of numbers that collide, if nothing says whether they are one kind."""
-    names = [table.name(head), table.name(tail)]
-    kinds = [stem(name) for name in names]
-    are_alike = len({stem(re.sub(_SIDE, "", kind)) for kind in kinds}) == 1 or find_roles(names)[::2] == [0, 1]
-    is_said = request.layout.get("types") is not None or request.known.end_types
-    if is_said or are_alike or not all(map(str.isidentifier, kinds)):
+def _kind(name: str) -> str:
+    """Return what the names of columns of one kind share. It is "" for those such as `head`, which tell no kind."""
+    is_usual = find_roles([name])[::2] != [None, None] or stem(name) in ("entity", "node")
+    return "" if is_usual else stem(re.sub(_SIDE, "", stem(name)))
+
+
+def settle_kinds(parts: list[tuple[pd.DataFrame, dict[str, str]]], request: Request) -> None:
+    """Refuse a column of numbers that shares an id with one of another name or type, in any of the tables.
+
+    Under `types=True`, its name becomes its type instead.
+
+    :param parts: Each table's edges, and the names of its ends that are numbers without a type.
+    """
+    split, kinds, columns = request.layout.get("types"), dict[str, str](), defaultdict(list)
+    for cells, numbered in parts if split is not False and not request.known.end_types else ():
+        for end, name in numbered.items():
+            kind = kinds.setdefault(_kind(name), stem(name))
+            columns[kind].append(cells[end])
+            if split:
+                cells[f"{end}_type"] = pd.Series(kind, cells.index, TEXT)
+    if split or request.asks or not kinds:
         return
-    are_numbers = table.share(head, r"^\d+$") == table.share(tail, r"^\d+$") == 1
-    if are_numbers and (shared := set(table[head].unique()) & set(table[tail].unique())):
-        raise ValueError(
-            f"its columns {names} both have the id {min(shared)}. "
-            f"Set `types={kinds}` if they number different things, or `types=False` if both are of one kind"
-        )
+    for (cells, _), end in product(parts, ("head", "tail")):
+        for kind, column in cells.groupby(f"{end}_type")[end] if f"{end}_type" in cells else ():
+            columns[kind or next(iter(kinds.values()))].append(column)
+    ids = {kind: set(pd.concat(own).unique()) for kind, own in columns.items() if len(columns) > 1}
+    for one, other in product(kinds.values(), ids):
+        if one != other and (shared := ids[one] & ids[other]):
+            apart = [one, other] if len(parts) == 1 and len(kinds) == 2 else True
+            raise ValueError(
+                f"its columns for {one!r} and {other!r} both have the id {min(shared)}. "
+                f"Set `types={apart}` if they number different things, or `types=False` if both are of one kind"
+            )
 
 
 def label_ids(ids: list[str], kinds: list[str], known: Known, split: bool | None = None) -> list[str]:
@@ -70,6 +91,9 @@ def label_ends(edges: pd.DataFrame, request: Request) -> tuple[dict[str, str], d
         usual = usual.astype(TEXT).where(needs_type).fillna("")
         given = edges.get(f"{end}_type", usual).fillna("")
         edges[f"{end}_type"] = given.where(given != "", usual)
+        if "reviewed" in edges:  # Answers have the model's own labels, whatever type is usual in their place.
+            is_label = edges["reviewed"].eq(True) & edges[end].isin(known.entities)
+            edges[f"{end}_type"] = edges[f"{end}_type"].mask(is_label, "")
     ends = pd.concat([edges[[end, f"{end}_type"]].set_axis(["id", "type"], axis=1) for end in ("head", "tail")])
     pairs, split = ends.drop_duplicates(), request.layout.get("types")
     labels = label_ids(pairs["id"].tolist(), pairs["type"].tolist(), known, split if split is None else bool(split))
@@ -77,5 +101,10 @@ def label_ends(edges: pd.DataFrame, request: Request) -> tuple[dict[str, str], d
     edges["head"], edges["tail"] = labelled[: len(edges)], labelled[len(edges) :]
     types = pairs.assign(id=labels).query("type != ''").drop_duplicates("id", keep=False)
     signatures = edges[["relation", "head_type", "tail_type"]].drop_duplicates().drop_duplicates("relation", keep=False)
-    end_types = {relation: (head, tail) for relation, head, tail in signatures.to_numpy().tolist() if head and tail}
+    # Beside a model's relation, an end without a type is only one that needed none.
+    end_types = {
+        relation: (head, tail)
+        for relation, head, tail in signatures.to_numpy().tolist()
+        if (head and tail) or ((head or tail) and not known.meanings(relation, "relation"))
+    }
     return dict(types.to_numpy().tolist()), end_types

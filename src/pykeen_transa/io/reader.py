@@ -3,6 +3,8 @@
 import logging
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -11,7 +13,7 @@ import pandas as pd
 
 from .edges import Edges, find_edges
 from .formats import read_file
-from .kinds import label_ends
+from .kinds import label_ends, settle_kinds
 from .labels import NOTHING, Annotations, Known
 from .layout import Layout, Triples, check_layout
 from .objects import as_frame, as_table, dataset_parts, factory_table
@@ -22,6 +24,8 @@ from .table import Request, Table, describe, refusing
 logger = logging.getLogger(__name__)
 
 _TURNED = {"head": "tail", "tail": "head", "head_type": "tail_type", "tail_type": "head_type"}
+#: The name of each source that the current call has read, and what it lacks.
+_sources: ContextVar[list[tuple[str, set[str]]] | None] = ContextVar("sources", default=None)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,17 @@ class Reading(Annotations):
         return self.rows[:0] if self.truth is None else self.rows[~self.truth]
 
 
+@contextmanager
+def one_call() -> Iterator[None]:
+    """Refuse a column of `truth_column` or `where` only if none of the sources that are read in here has it."""
+    sources: list[tuple[str, set[str]]] = []
+    with _sources.set(sources):
+        yield
+    if sources and (lacking := set.intersection(*(lacks for _, lacks in sources))):
+        with refusing(", ".join(dict.fromkeys(name for name, _ in sources))):
+            raise ValueError(f"there is no column {min(lacking)}, or more than one")
+
+
 def read(
     triples: Triples,
     *,
@@ -66,15 +81,16 @@ def read(
         that means one of the model's labels comes back as that label.
     """
     check_layout(layout)
-    request = Request(layout, known or NOTHING, queries, update, truth_optional)
+    request = Request(layout, known or NOTHING, queries, update)
     triples = list(triples) if isinstance(triples, Iterator) and not hasattr(triples, "read") else triples
     is_list = isinstance(triples, list | tuple) and triples and all(map(_is_source, triples))
     sources = triples if is_list else [part for part in dataset_parts(triples) if part is not None] or [triples]
-    tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
+    with nullcontext() if _sources.get() is not None or truth_optional or request.asks else one_call():
+        tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
     name = ", ".join(dict.fromkeys(map(describe, sources)))
-    with refusing(name):
-        is_review = any("verdict" in table.names and {"score", "probability"} & set(table.names) for table in tables)
-        reading = _join(parts, request, is_review)
+    with refusing(name, tables[0] if len(tables) == 1 else None):
+        settle_kinds([(part.cells, part.numbered) for part in parts], request)
+        reading = _join(parts, request)
         # With a model at hand, a program may ask about nothing.
         if reading.rows.empty and not (known and tables[0].in_memory and not tables[0].notes):
             raise ValueError("it holds no triples" + "".join(f" ({note})" for table in tables for note in table.notes))
@@ -108,12 +124,14 @@ def _read_one(source: Any, request: Request) -> tuple[Table, Edges]:
         nodes = as_table(pd.DataFrame([data | {"id": node} for node, data in source.nodes(data=True)], dtype=object))
         attributes = {role: nodes[find(nodes.names, patterns)] for role, patterns in ATTRIBUTES.items()}
         edges.texts.append(pd.DataFrame({"id": nodes[nodes.names.index("id")], **attributes}))
-    for note in table.notes:
+    if (sources := _sources.get()) is not None:
+        sources.append((describe(source), table.lacks))
+    for note in [*table.notes, *(f"it has no column {option}, and is read without that" for option in table.lacks)]:
         logger.warning("%s: %s.", describe(source), note)
     return table, edges
 
 
-def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Reading:
+def _join(parts: tuple[Edges, ...], request: Request) -> Reading:
     edges, undirected = pd.concat([part.cells for part in parts], ignore_index=True), set()
     if "undirected" in edges and not request.asks:
         both_ways = edges["undirected"].eq(True)
@@ -122,6 +140,7 @@ def _join(parts: tuple[Edges, ...], request: Request, is_review: bool) -> Readin
         # Where a relation has directed rows too, or the model has it already, the others are read both ways.
         turned = edges[both_ways & ~edges["relation"].isin(undirected)].rename(columns=_TURNED)
         edges = pd.concat([edges, turned], ignore_index=True)
+    is_review = "reviewed" in edges
     has_types = request.known.types or "head_type" in edges or "tail_type" in edges
     types, end_types = label_ends(edges, request) if has_types else ({}, {})
     ends = as_categories(pd.concat([edges["head"], edges["tail"]], ignore_index=True), "head", request, is_review)

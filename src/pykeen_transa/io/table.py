@@ -30,7 +30,6 @@ class Request:
     known: Known = NOTHING
     queries: bool = False
     update: bool = False
-    truth_optional: bool = False
 
     @property
     def asks(self) -> bool:
@@ -54,6 +53,8 @@ class Table:
     prefixes: dict[str, str] = field(default_factory=dict)
     #: What was left out, for the user to hear.
     notes: list[str] = field(default_factory=list)
+    #: The options whose columns it lacks, as a message spells them.
+    lacks: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -96,6 +97,14 @@ class Table:
 
     def name(self, position: int | None) -> str:
         return self.names[position] if position is not None and position < len(self.names) else ""
+
+    def locate(self, column: str | int) -> int | None:
+        """Return the position of the one column that an option means, if any. A name's case only breaks a tie."""
+        if not isinstance(column, str):
+            return column if 0 <= column < max(self.cells.shape[1], len(self.names), 3) else None
+        fitting = [position for position, name in enumerate(self.names) if name.casefold() == column.casefold()]
+        fitting = [position for position in fitting if self.names[position] == column] or fitting
+        return fitting[0] if len(fitting) == 1 else None
 
     def describe(self, position: int) -> str:
         """Name a column for people, who count from 1."""
