@@ -131,6 +131,23 @@ def test_an_entity_and_a_relation_may_lose_all_their_facts(tmp_path):
     assert "Give TRIPLES" in run("update", tmp_path / "old", "-o", tmp_path / "other", code=2).stderr
 
 
+def test_a_new_id_takes_out_no_fact_of_the_entity_with_that_name():
+    old = fit([(str(n), "follows", str((n * n + 1) % 40)) for n in range(40)], names={"5": "300", "10": "Juno"})
+    wrong, right = ("2", "follows", "300"), ("3", "follows", "10")
+    for news in ({"remove": [wrong]}, {"negatives": [wrong]}, {"triples": frame([wrong]).assign(verdict="reject")}):
+        with pytest.raises(ValueError, match="nothing to update"):
+            old.update(**news, train=False)
+    assert facts(old.update(remove=[wrong, ("3", "follows", "Juno")], train=False)) == facts(old) - {right}
+
+
+def test_a_column_has_to_be_in_one_of_an_updates_files():
+    old, listed, added = club_model(), CLUBS[:3].assign(status=["obsolete", "current", "current"]), ("e1", "knows", "x")
+    new = old.update([added], remove=listed, where="Status = obsolete", train=False)
+    assert facts(new) == facts(old) - {rows(listed)[0]} | {added}
+    with pytest.raises(ValueError, match="no column 'state' for `where`"):
+        old.update(remove=listed, where="state = obsolete")
+
+
 def test_updates_that_make_no_sense_are_refused():
     with pytest.raises(ValueError, match=r"given as true, and also as false.*\('e1', 'knows', 'e99'\)"):
         club_model().update(pd.concat([frame([("e1", "knows", "e99")]).assign(verdict=word) for word in ("yes", "no")]))

@@ -3,13 +3,27 @@
 import dataclasses
 import logging
 
+import pandas as pd
 import torch
 from torch import Tensor
 
-from .labels import distinct_triples, is_among, is_seen, only_seen
+from ..io.layout import Layout, Triples
+from ..io.reader import read
+from .labels import Labels, distinct_triples, is_among, is_seen, only_seen
 from .splits import Splits
 
 logger = logging.getLogger(__name__)
+
+
+def exact_ids(rows: pd.DataFrame, labels: Labels) -> Tensor:
+    """Encode an update's rows. The reader has settled which cells are names, so no other is taken for one."""
+    return Labels(labels.entities, labels.relations).encode(rows)
+
+
+def read_retracted(given: Triples, labels: Labels, layout: Layout) -> Tensor:
+    """Read rows as an update's new facts are read. Return the ids of all or, if a column marks some, the false ones."""
+    reading = read(given, known=labels, update=True, **layout)
+    return exact_ids(reading.rows if reading.truth is None else reading.false_rows, labels)
 
 
 def retract(splits: Splits, removed: Tensor, rejected: Tensor, negatives: Tensor, seed: int) -> Splits:

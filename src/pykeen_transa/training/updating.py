@@ -16,12 +16,12 @@ from ..features.texts import Texts
 from ..graph.growth import MUCH_GROWTH, grow
 from ..graph.labels import Labels
 from ..graph.reading import Symmetric
-from ..graph.retraction import refuse_conflicts, retract
-from ..graph.splits import Splits, no_triples, read_negatives
+from ..graph.retraction import exact_ids, read_retracted, refuse_conflicts, retract
+from ..graph.splits import Splits, no_triples
 from ..io.labels import Annotations
 from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
-from ..io.reader import Reading, read
+from ..io.reader import Reading, one_call, read
 from ..io.vectors import VectorSource, read_vectors
 from ..plugin.model import TransA
 from ..plugin.tables import with_tables
@@ -88,19 +88,20 @@ def update(old: Fitted, model: TransA, news: News, train: bool, progress: bool) 
 def _read(splits: Splits, news: News, words: bool, seed: int, hold_out: bool) -> tuple[Splits, Tensor]:
     """Return the changed graph, and the triples that training has gained."""
     old, new, reading = splits, no_triples(), None
-    if not (isinstance(news.triples, Sized) and len(news.triples) == 0):
-        reading = read(news.triples, known=splits.labels, update=True, **news.layout)
-        splits, new = grow(splits, reading, news.symmetric, seed if hold_out else None)
-    labels = _described(splits.labels, reading, news, words)
-    splits = dataclasses.replace(splits, labels=labels)
+    with one_call():
+        if not (isinstance(news.triples, Sized) and len(news.triples) == 0):
+            reading = read(news.triples, known=splits.labels, update=True, **news.layout)
+            splits, new = grow(splits, reading, news.symmetric, seed if hold_out else None)
+        labels = _described(splits.labels, reading, news, words)
+        splits = dataclasses.replace(splits, labels=labels)
 
-    true, rejected = no_triples(), no_triples()
-    if reading is not None:
-        true, rejected = labels.encode(reading.true_rows), labels.encode(reading.false_rows)
-    removed, negatives = (
-        no_triples() if given is None else read_negatives(given, labels, **news.layout)
-        for given in (news.remove, news.negatives)
-    )
+        true, rejected = no_triples(), no_triples()
+        if reading is not None:
+            true, rejected = exact_ids(reading.true_rows, labels), exact_ids(reading.false_rows, labels)
+        removed, negatives = (
+            no_triples() if given is None else read_retracted(given, labels, news.layout)
+            for given in (news.remove, news.negatives)
+        )
     refuse_conflicts(splits, true, torch.cat([removed, rejected, negatives]))
     splits = retract(splits, removed, rejected, negatives, seed)
 
