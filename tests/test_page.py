@@ -13,6 +13,7 @@ from test_ordinary_graphs import fit
 from test_review import facts, offered, rows
 
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.io.reader import read
 from pykeen_transa.io.verdicts import VerdictSheet
 from pykeen_transa.page.review import Review
 from pykeen_transa.page.server import listen, make_app
@@ -100,6 +101,24 @@ def test_verdicts_outlast_the_server_and_update_takes_them(sheet):
     updated = model().update(sheet, train=False)
     assert facts(updated) == facts(model()) - {doubt} | {accepted}
     assert offered(updated, [rejected, undone, doubt, formula]) == {undone}
+
+
+def test_an_edge_has_one_verdict_from_both_ends(sheet):
+    edges = [(f"p{i}", "knows", f"p{(i + step) % 6}") for i in range(6) for step in (1, 2)]
+    review = Review(weighed(Splits.make(edges, symmetric=True, hold_out=False)), "model", VerdictSheet(sheet))
+    sheet.write_text("head,relation,tail,verdict\np5,knows,p2,accept\n")
+    assert [row["verdict"] for end in ("p2", "p5") for row in review.links(end)] == ["accept", "accept"]
+    review.judge("p2", "knows", "p5", "reject")
+    assert pd.read_csv(sheet)["verdict"].tolist() == ["reject"]
+
+
+def test_a_sheet_has_one_column_of_verdicts_in_any_case(sheet):
+    sheet.write_text("head,relation,tail,Verdict\ne1,knows,e20,accept\n")
+    judge(sheet, ("e1", "knows", "e21"), "reject")
+    assert read(sheet).truth.tolist() == [True, False]
+    sheet.write_text("head,relation,tail,Verdict,verdict\n")
+    with pytest.raises(ValueError, match="at most one for verdicts"):
+        VerdictSheet(sheet).check()
 
 
 def test_what_others_wrote_in_the_sheet_stays(sheet):

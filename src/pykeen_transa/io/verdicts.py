@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from ..files import check_writable, locked, replacing
-from .roles import ROLES
+from .roles import ROLES, plain
 from .writing import to_csv
 
 type Row = dict[str, str]
@@ -39,24 +39,31 @@ class VerdictSheet:
             raise ValueError(f"{self.path} is not UTF-8. Save it as CSV UTF-8, or choose another file.") from None
         delimiter = max(",;\t", key=text.partition("\n")[0].count)
         names, *lines = [*filter(any, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))] or [[]]
+        names = ["verdict" if plain(name) == "verdict" else name for name in names]
         is_table = len(set(names)) == len(names) and all(len(line) <= len(names) for line in lines)
         if names and not (is_table and set(ROLES) <= set(names)):
             raise ValueError(
                 f"{self.path} is no sheet of verdicts. It needs the columns head, relation and tail, and a name of its "
-                "own above every other. Mend it, or choose another file."
+                "own above every other, with at most one for verdicts. Mend it, or choose another file."
             )
         blank = dict.fromkeys([*names, "verdict"], "")
         return [blank | dict(zip(names, map(_unguarded, line), strict=False)) for line in lines]
 
-    def record(self, row: Mapping[str, str]) -> None:
+    def record(self, row: Mapping[str, str], symmetric: Container[str] = ()) -> None:
         """Add a row, or give its verdict to the rows that have its triple. The file is on disk when this returns."""
         with locked(self.path.with_name(f"{self.path.name}.lock")):
             rows = self.rows()
-            same = [other for other in rows if all(other[role] == row[role] for role in ROLES)]
+            same = [other for other in rows if fact_of(other, symmetric) == fact_of(row, symmetric)]
             for other in same:
                 other["verdict"] = row["verdict"]
             with replacing(self.path) as file:
                 file.write(to_csv(pd.DataFrame(rows if same else [*rows, row])))
+
+
+def fact_of(row: Mapping[str, str], symmetric: Container[str]) -> tuple[str, str, str]:
+    """Return a row's triple, with the ends in order if its relation holds both ways."""
+    head, relation, tail = (row[role] for role in ROLES)
+    return (tail, relation, head) if relation in symmetric and tail < head else (head, relation, tail)
 
 
 def _unguarded(cell: str) -> str:

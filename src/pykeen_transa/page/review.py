@@ -11,7 +11,7 @@ from ..answers.prediction import complete
 from ..core.inverses import relation_of, row_of
 from ..graph.labels import COLUMNS
 from ..io.rows import verdict_of
-from ..io.verdicts import VerdictSheet
+from ..io.verdicts import VerdictSheet, fact_of
 from ..trained import TrainedTransA
 
 #: The most matches of a search, likely links, facts of each kind, and rows of a list to go through.
@@ -121,7 +121,8 @@ class Review:
             {column: part["id"] for column, part in parts.items()}
             | {f"{column}_name": part["name"] for column, part in parts.items() if self._labels.names_of(column)}
             | {"probability": f"{self._trained.probability(*ids):.4g}"}
-            | {"reason": self._trained.reasons.best(torch.tensor([ids]))[0], "verdict": verdict}
+            | {"reason": self._trained.reasons.best(torch.tensor([ids]))[0], "verdict": verdict},
+            self._labels.symmetric,
         )
 
     def _rows(self, table: pd.DataFrame) -> list[Data]:
@@ -129,13 +130,13 @@ class Review:
         extras = table.reindex(columns=["probability", "note", "reason", "likelier"]).astype(object)
         for ids, (_, extra) in zip(self._labels.encode(table).tolist(), extras.iterrows(), strict=True):
             row: Data = {column: self._named(column, own) for column, own in zip(COLUMNS, ids, strict=True)}
-            verdict = verdicts.get(tuple(part["id"] for part in row.values()), "")
+            verdict = verdicts.get(fact_of({key: part["id"] for key, part in row.items()}, self._labels.symmetric), "")
             rows.append(row | extra.dropna().to_dict() | {"verdict": verdict})
         return rows
 
     def _verdicts(self) -> dict[tuple[str, ...], str]:
         rows = self._sheet.rows()
-        return {tuple(row[column] for column in COLUMNS): _WORDS[verdict_of(row["verdict"])] for row in rows}
+        return {fact_of(row, self._labels.symmetric): _WORDS[verdict_of(row["verdict"])] for row in rows}
 
     def _named(self, column: str, number: int) -> Data:
         return {"id": self._labels.of_column(column)[number], "name": self._labels.name(column, number)}
