@@ -33,7 +33,7 @@ from .graph.reading import Symmetric
 from .graph.splits import Splits, read_negatives, true_ids
 from .io.layout import Layout, Triples
 from .io.names import NameSource
-from .io.reader import Reading, read
+from .io.reader import Reading, one_call, read
 from .io.vectors import VectorSource
 from .plugin.model import TransA
 from .storage.contents import Contents
@@ -224,6 +224,7 @@ class TrainedTransA(Fitted):
         """
         return check_promises(self, true_ids(read(later, known=self.labels, **layout), self.labels), progress)
 
+    @one_call()
     def evaluate_classification(
         self,
         triples: Triples | None = None,

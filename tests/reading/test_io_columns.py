@@ -122,7 +122,8 @@ def test_a_truth_column_that_is_absent_or_unclear(given):
     source = given("head,relation,tail,grade", table("{h},{r},{t},{n}"))
     with pytest.raises(ValueError, match="no column for"):
         read(source, truth_column="label")
-    assert read(source, truth_column="label", known=KNOWN).truth is None
+    with pytest.raises(ValueError, match="no column for"):
+        read(source, truth_column="label", known=KNOWN)
     with pytest.raises(ValueError, match="has '2' in column 'grade'"):
         read(source, truth_column="grade")
 

@@ -167,7 +167,6 @@ def test_where_that_does_not_fit():
         read(FRAME, where="year > 1", known=known_of(ROWS), update=True)
     with pytest.raises(ValueError, match="needs numbers for 'head > 1'"):
         read(FRAME, where="head > 1")
-    assert rows_of(FRAME, where="year > 1", known=known_of(ROWS)) == ROWS
 
 
 def test_incomplete_rows_are_left_out_as_advised(write):

@@ -1,6 +1,5 @@
 """Scored triples as a table for people: labels, names, probabilities and distances."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,10 +28,7 @@ class Presenter:
 
         :param given: For each triple, or for all, which of head, relation and tail the question has named.
         """
-        # A score supposes that every entity lacks a few of its facts. One that is asked about and has none lacks all.
-        starts, ends = torch.from_numpy(self.scorer.graph.edge_starts), triples[:, ::2]
-        is_new = ((starts[ends] == starts[ends + 1]) & given[..., ::2]).any(dim=1)
-        log_odds = self.log_odds(triples[:, 1], scores) - math.log(MISSING_SHARE) * is_new
+        log_odds = self.log_odds(triples[:, 1], scores) + self._for_asking(triples, given)
         return self.labels.decode(triples).assign(
             score=scores.double().numpy(),
             probability=log_odds.sigmoid().numpy(),
@@ -50,6 +46,19 @@ class Presenter:
     def mostly_symmetric(self) -> Tensor:
         """Which relations have most of their triples both ways, so that a list needs only one of the two."""
         return symmetric_relations(self.scorer.triples, len(self.labels.relations))
+
+    def _for_asking(self, triples: Tensor, given: Tensor) -> Tensor:
+        """Return what a question adds to the log-odds by naming an entity without facts.
+
+        A score supposes that an entity may have the relation, and lacks a few of its facts. This one has it, and lacks
+        them all.
+        """
+        starts, ends = torch.from_numpy(self.scorer.graph.edge_starts), triples[:, ::2]
+        is_new = (starts[ends] == starts[ends + 1]) & given[..., ::2]
+        if not is_new.any():
+            return torch.zeros(len(triples))
+        shares = self.scorer.graph.row_shares().view(-1, 2)[triples[:, 1]]
+        return (-(MISSING_SHARE * shares).log() * is_new).amax(dim=1)
 
     @cached_property
     def _log_shares(self) -> Tensor:

@@ -98,6 +98,10 @@ class GraphIndex(NamedTuple):
         """Return how many edges each row has."""
         return np.bincount(self.rows, minlength=self.row_count)
 
+    def row_shares(self) -> Tensor:
+        """Return which share of the entities with edges has some of each row."""
+        return (torch.from_numpy(np.diff(self.row_starts)) / np.count_nonzero(self.degrees())).clamp_min(1e-9)
+
     def edges_of(self, entity: int) -> slice:
         """Return where an entity's edges are."""
         return slice(self.edge_starts[entity], self.edge_starts[entity + 1])

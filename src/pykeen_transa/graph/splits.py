@@ -15,7 +15,7 @@ from torch import Tensor
 from ..io.layout import Layout, Triples
 from ..io.names import NameSource, read_names
 from ..io.objects import dataset_parts
-from ..io.reader import Reading, read
+from ..io.reader import Reading, one_call, read
 from ..io.vectors import VectorSource, read_vectors
 from . import hold_out as drawing
 from .labels import UNKNOWN, Labels, distinct_triples, is_among, is_seen, only_seen
@@ -51,6 +51,7 @@ class Splits:
     rejected: Tensor = field(default_factory=no_triples)
 
     @classmethod
+    @one_call()
     def make(
         cls,
         triples: Triples,
@@ -73,7 +74,7 @@ class Splits:
             triples, own_validation, own_testing = dataset_parts(triples)
             validation = own_validation if validation is None else validation
             testing = own_testing if testing is None else testing
-        reading = read(triples, truth_optional=validation is not None or testing is not None, **layout)
+        reading = read(triples, **layout)
         labels, training, false = number(reading, symmetric)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")

@@ -68,7 +68,6 @@ def read(
     triples: Triples,
     *,
     queries: bool = False,
-    truth_optional: bool = False,
     known: Known | None = None,
     update: bool = False,
     **layout: Unpack[Layout],
@@ -76,7 +75,6 @@ def read(
     """Find head, relation and tail in any form of triples, and log what was read.
 
     :param queries: Whether cells may be empty.
-    :param truth_optional: Whether the columns of `truth_column` and `where` may be absent.
     :param update: Whether the rows add to the `known` graph. They are then checked as a new graph is, and a cell
         that means one of the model's labels comes back as that label.
     """
@@ -85,7 +83,7 @@ def read(
     triples = list(triples) if isinstance(triples, Iterator) and not hasattr(triples, "read") else triples
     is_list = isinstance(triples, list | tuple) and triples and all(map(_is_source, triples))
     sources = triples if is_list else [part for part in dataset_parts(triples) if part is not None] or [triples]
-    with nullcontext() if _sources.get() is not None or truth_optional or request.asks else one_call():
+    with nullcontext() if _sources.get() is not None else one_call():
         tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
     name = ", ".join(dict.fromkeys(map(describe, sources)))
     with refusing(name, tables[0] if len(tables) == 1 else None):

@@ -79,6 +79,8 @@ class Newcomers(NamedTuple):
         row_count = 2 * len(weights.linear)
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
+        # These entities were asked only about rows that they have. Any other entity has a row only by some chance.
+        by_row += self.sampler.graph.row_shares().log()
 
         linear, leading = weights.linear.clone(), extractor.leading_rows
         linear[:, extractor.columns.no_facts] += torch.stack([by_row[leading], by_row[opposite(leading)]], dim=1)
