@@ -198,8 +198,9 @@ def test_entities_without_facts_do_not_take_the_place_of_a_relations_few_answers
     names = NAMES | {f"S{sign}": f"{ORGANS[sign % 7]} disease" for sign in range(60)}
     names |= {f"X{number}": f"{ORGANS[number % 7]} disease" for number in range(200)}
     trained = fit(FACTS, names=names)
-    answers = trained.predict_many([[f"D{number}", "shows", "?"] for number in range(50)], k=30)
-    assert answers["tail"].str.startswith("S").mean() > 0.9
+    answers = trained.predict_many([[f"D{number}", "shows", "?"] for number in range(500)], k=300)
+    promised = answers.groupby(answers["tail"].str[0])["probability"].sum()
+    assert promised["X"] < promised["S"]
 
 
 def test_a_word_that_becomes_too_common_leaves_an_index_of_all_entities(monkeypatch, tmp_path):

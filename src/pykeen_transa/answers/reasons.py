@@ -105,10 +105,9 @@ class Reasons:
         if not found:
             return "No group of similar entities speaks against this triple: it rests on types and popularity."
         trait, (anchor, row, answer) = min(found, key=lambda each: (each[0].share.holds + 1) / each[0].share.cases)
-        return (
-            f"{self._fact(anchor, trait.row, trait.target)}. Of the {trait.share.cases:,} others with that link and "
-            f"any {self._relation(row)} link, {self._link(f'{trait.share.holds or "none"}', row, self._entity(answer))}."
-        )
+        others = f"Of the {trait.share.cases:,} others with that link and any {self._relation(row)} link"
+        holders = self._link(str(trait.share.holds or "none"), row, self._entity(answer))
+        return f"{self._fact(anchor, trait.row, trait.target)}. {others}, {holders}."
 
     def all(self, head: int, relation: int, tail: int) -> list[Reason]:
         """Return what is known of the triple itself, its reasons with the surest first, and then similar entities."""
