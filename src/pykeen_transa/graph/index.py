@@ -100,7 +100,7 @@ class GraphIndex(NamedTuple):
 
     def row_shares(self) -> Tensor:
         """Return which share of the entities with edges has some of each row."""
-        return (torch.from_numpy(np.diff(self.row_starts)) / np.count_nonzero(self.degrees())).clamp_min(1e-9)
+        return (torch.from_numpy(np.diff(self.row_starts)) / int(np.count_nonzero(self.degrees()))).clamp_min(1e-9)
 
     def edges_of(self, entity: int) -> slice:
         """Return where an entity's edges are."""
