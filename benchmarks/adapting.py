@@ -24,7 +24,7 @@ from pykeen_transa import recommended_options
 HALVES = {
     "tuning": ["ilpc-large", "fb15k237", "hetionet", "ilpc-small", "codex-s"]
     + [f"grail/{source}-v2" for source in ("fb237", "nell", "wn18rr")],
-    "held out": ["hpo", "wn18rr"]
+    "held out": ["hpo"]
     + [f"grail/{source}-v{version}" for source in ("fb237", "nell", "wn18rr") for version in (1, 4)],
 }
 #: The files that are not `train.tsv.gz`, and their numbers of header rows.
