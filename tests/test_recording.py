@@ -44,7 +44,7 @@ RECORDERS = {
 }
 
 
-@pytest.mark.parametrize(("form", "recorder"), [*(("full", name) for name in RECORDERS), ("diagonal", "trace")])
+@pytest.mark.parametrize(("form", "recorder"), [*(("full", name) for name in RECORDERS), ("diagonal", "make_fx")])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_recorded_model_scores_other_triples(form, recorder):
     module = AllMethods(form).eval()
