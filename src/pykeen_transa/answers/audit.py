@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+lazy from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ..core.inverses import opposite, row_of
 from ..core.irreflexive import is_forbidden
@@ -79,8 +80,6 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
 
 def _judge(fitted: Fitted, folds: Tensor, progress: bool) -> np.ndarray:
     """Return the log-odds that each known triple is a fact, if as many were errors."""
-    from sklearn.ensemble import HistGradientBoostingClassifier  # Slow to import.
-
     known, generator = fitted.splits.known, torch.Generator().manual_seed(0)
     chosen = torch.randperm(len(known), generator=generator)[:_EXAMPLES]
     errors = _corrupted(known[chosen], fitted.scorer.graph, generator)
@@ -107,7 +106,7 @@ def _judge(fitted: Fitted, folds: Tensor, progress: bool) -> np.ndarray:
 
 def _described(fitted: Fitted, triples: Tensor, folds: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield some triples' numbers and features, each in a graph that lacks its fold. The last fold is not hidden."""
-    model, known, whole = fitted.model, fitted.splits.known, fitted.scorer.graph
+    model, known, whole = fitted.scorer.model, fitted.splits.known, fitted.scorer.graph
     extractor = Extractor.count(model, whole, None) if fitted.reranker is None else fitted.reranker.extractor
     sizes = torch.from_numpy(whole.row_sizes()[::2].copy()).log1p()
     for fold in folds.unique().tolist():

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.irreflexive import is_forbidden
+from ..core.tables import AnyModel
 from ..features.embedding import ModelScore
 from ..features.texts import Texts
 from ..graph.labels import Labels
@@ -26,7 +26,9 @@ class CalibratedScorer(NamedTuple):
     classifier: Classifier
 
     @classmethod
-    def fit(cls, model: Model, splits: Splits, evidence: bool, texts: Texts | None = None, blind: bool = False) -> Self:
+    def fit(
+        cls, model: AnyModel, splits: Splits, evidence: bool, texts: Texts | None = None, blind: bool = False
+    ) -> Self:
         """Fit both on the validation triples. Without any, the score is the distance alone.
 
         :param blind: Whether to leave the distance out of the score, as the model has trained on those triples.
@@ -44,7 +46,7 @@ class CalibratedScorer(NamedTuple):
         return cls(scorer, Classifier(torch.full((model.num_real_relations,), -torch.inf, dtype=torch.float64), 1.0))
 
     def carried_to(
-        self, model: Model, training: Tensor, labels: Labels, sources: Tensor, texts: Texts | None = None
+        self, model: AnyModel, training: Tensor, labels: Labels, sources: Tensor, texts: Texts | None = None
     ) -> Self:
         """Keep what was fitted for another model, whose relation r was `sources[r]`, or is new where that is -1."""
         scorer = Scorer.after_training(model, training, symmetric=labels.is_symmetric())

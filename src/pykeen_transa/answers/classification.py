@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from pykeen.models import Model
 from torch import Tensor
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.metrics import roc_auc_score
 
+from ..core.tables import AnyModel
 from ..graph.labels import Labels
 from .scorer import Scorer
 
@@ -26,7 +28,7 @@ class Classifier:
     sharpness: Tensor | None = None
 
     @classmethod
-    def fit(cls, model: Model | Scorer, positives: Tensor, negatives: Tensor) -> Self:
+    def fit(cls, model: AnyModel | Scorer, positives: Tensor, negatives: Tensor) -> Self:
         """Choose the most accurate thresholds on validation triples, and calibrate the probabilities there.
 
         A relation without both a true and a false triple gets the threshold that is best for all relations together.
@@ -35,8 +37,6 @@ class Classifier:
         :param positives: The (n, 3) ids of true triples. Rows with an id of -1 are passed over.
         :param negatives: Those of false triples, given or drawn.
         """
-        from sklearn.linear_model import LogisticRegression  # Slow to import, and prediction does not need it.
-
         scorer = Scorer.of(model)
         rows = _scored(scorer, positives, negatives).dropna()
         # An irreflexive relation's self-loops are false at any threshold, and their score would swamp all others.
@@ -54,7 +54,7 @@ class Classifier:
         slope = float(max(regression.coef_.item(), 1e-6) / spread)
         return cls(torch.from_numpy(thresholds), slope, _sharpness(rows, slope * margins, len(thresholds)))
 
-    def judge(self, model: Model | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
+    def judge(self, model: AnyModel | Scorer, triples: Tensor, true_share: float = 0.5) -> pd.DataFrame:
         """Return each triple's score, probability and verdict. All three are missing where an id is -1.
 
         :param true_share: The share of true triples that is expected among such questions. The verdict is true from a
@@ -72,7 +72,7 @@ class Classifier:
         slopes = self.slope if self.sharpness is None else self.slope * self.sharpness[relations]
         return (slopes * (scores - self.thresholds[relations])).masked_fill(scores.isneginf(), -torch.inf)
 
-    def report(self, model: Model | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
+    def report(self, model: AnyModel | Scorer, positives: Tensor, negatives: Tensor, labels: Labels) -> pd.DataFrame:
         """Return accuracy, F1 and AUC: first over all triples, with no relation named, and then per relation.
 
         A triple with an unknown label is counted in ``unseen`` and taken as called false, with probability 0.
@@ -112,8 +112,6 @@ def _best_threshold(rows: pd.DataFrame) -> float:
 
 
 def _measure(rows: pd.DataFrame) -> dict[str, float]:
-    from sklearn.metrics import roc_auc_score
-
     seen, true, called = rows["verdict"].notna(), rows["true"], rows["verdict"].fillna(False).astype(bool)
     return {
         "triples": len(rows),

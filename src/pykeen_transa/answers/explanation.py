@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 
 from ..core.ldl import ldl_weights, weight_difference
+from ..core.tables import Tables
 from ..features.embedding import directions
 from ..graph.labels import Labels
-from ..plugin.model import TransA
 
 
-def relation_rows(model: TransA, labels: Labels) -> pd.MultiIndex:
+def relation_rows(model: Tables, labels: Labels) -> pd.MultiIndex:
     """Return the label of each of the model's relation rows, and whether it is the inverse."""
     inverse = [False, True] if model.use_inverse_triples else [False]
     return pd.MultiIndex.from_product([labels.relations, inverse], names=["relation", "inverse"])
 
 
-def weight_summary(model: TransA, labels: Labels) -> pd.DataFrame:
+def weight_summary(model: Tables, labels: Labels) -> pd.DataFrame:
     """Return, for each matrix, the paper's weight difference and how many LDL weights are negative or zero."""
     rows = []
     for weights in map(ldl_weights, model.metric_matrices.cpu().numpy()):
@@ -34,18 +34,18 @@ def dimension_weights(values: np.ndarray) -> pd.DataFrame:
 
 
 @torch.no_grad()
-def residuals(model: TransA, triples: Tensor) -> Tensor:
+def residuals(model: Tables, triples: Tensor) -> Tensor:
     """Return h + r - t for triples by the model's own relation ids."""
     heads, relations, tails = triples.unbind(dim=1)
     return model.entity_vectors[heads] + model.relation_vectors[relations] - model.entity_vectors[tails]
 
 
-def contributions(model: TransA, triple: Tensor) -> pd.DataFrame:
+def contributions(model: Tables, triple: Tensor) -> pd.DataFrame:
     """Split a triple's distance, which is minus its score, over the dimensions: a_i (W a)_i, scaled to add up."""
     forms = torch.cat(directions(model, triple[None]))
     a = residuals(model, forms).abs().double()
     terms = a * torch.einsum("nij,nj->ni", model.metric_matrices[forms[:, 1]].double(), a)
-    if not model.interaction.power_norm:
+    if not Tables.of(model).power_norm:
         terms = (terms / terms.sum(dim=1, keepdim=True).sqrt()).nan_to_num()
     parts = terms.mean(dim=0).cpu()
     columns = {"residual": a.mean(dim=0).cpu(), "contribution": parts, "share": (parts / parts.sum()).nan_to_num()}

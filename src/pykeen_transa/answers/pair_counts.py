@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from scipy import sparse
+lazy from scipy import sparse
 
 from ..core.inverses import opposite
 from ..graph.index import GraphIndex

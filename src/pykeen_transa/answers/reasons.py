@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of
+from ..core.tables import Tables
 from ..features.family import SMOOTHING
 from ..features.neighbours import SharedNeighbours
 from ..features.paths import Paths
 from ..features.rules import Rules
 from ..graph.labels import Labels, is_among
-from ..plugin.model import TransA
 from ..progress import progress_bar
 from .neighbours import nearest
 from .pair_counts import Count, PairCounts
@@ -208,9 +208,10 @@ class Reasons:
 
     def _similar(self, anchor: int, row: int, answer: int) -> Reason | None:
         holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()
-        if not (holders != anchor).any() or not isinstance(self.scorer.model, TransA):
+        tables = Tables.of(self.scorer.model)
+        if tables is None or not (holders != anchor).any():
             return None
-        closest = nearest(self.scorer.model, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
+        closest = nearest(tables, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
         sentence = (
             f"{self._fact(closest[0], row, answer)}. Of those with that link, the closest to {self._entity(anchor)}: "
             f"{self._listed(closest)}."
