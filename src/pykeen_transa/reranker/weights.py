@@ -1,15 +1,18 @@
 """How a triple's features become its raw score."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from ..features.extractor import Extractor
+from ..features.extractor import Columns, Extractor
 
 #: The units of the network's one hidden layer.
 HIDDEN = 32
+#: The fields with a row for each relation, and those that all relations share.
+_OWN, _SHARED = ("intercepts", "linear", "biases"), ("hidden", "output")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Weights:
     #: The network's two layers, which all relations share.
     hidden: Tensor
     output: Tensor
+    #: A further correction, where an end has no facts. Learning that case apart leaves all other scores as they are.
+    newcomers: Weights | None = None
 
     @classmethod
     def start(cls, extractor: Extractor) -> Self:
@@ -40,9 +45,17 @@ class Weights:
 
     def score(self, features: Tensor, relations: Tensor, pair_columns: slice) -> Tensor:
         """Score (n, m, features) features, m for each of the n relations."""
+        source = slice(pair_columns.stop, pair_columns.stop + 5)
+        return self.scores(features, relations, Columns(pair_columns, source, slice(source.stop, source.stop + 5), -1))
+
+    def scores(self, features: Tensor, relations: Tensor, columns: Columns) -> Tensor:
+        """Score (n, m, features) features, m for each of the n relations."""
+        is_listed = features[..., columns.pair].sum(dim=-1) > 0
         linear = (features @ self.linear[relations, :, None])[..., 0] + self.intercepts[relations, None]
         correction = (features @ self.hidden + self.biases[relations, None]).relu() @ self.output
-        return linear + correction * (features[..., pair_columns].sum(dim=-1) > 0)
+        if self.newcomers is not None and (is_new := features[..., columns.no_facts].any(dim=-1)).any():
+            correction = correction + is_new * self.newcomers.scores(features, relations, columns)
+        return linear + is_listed * correction
 
     def rescaled(self, slope: float, intercepts: Tensor) -> Self:
         """Return the weights whose scores are `slope` times these, plus an intercept for each relation."""
@@ -51,8 +64,22 @@ class Weights:
 
     def renumbered(self, sources: Tensor) -> Self:
         """Give relation r the weights of `sources[r]`, or typical ones where that is -1."""
-        own = {name: carry_over(getattr(self, name), sources) for name in ("intercepts", "linear", "biases")}
-        return replace(self, **own)
+        own = {name: carry_over(getattr(self, name), sources) for name in _OWN}
+        return replace(self, **own, newcomers=self.newcomers and self.newcomers.renumbered(sources))
+
+    def tensors(self, prefix: str = "") -> dict[str, Tensor]:
+        """Return what `from_tensors` needs."""
+        own = {prefix + name: getattr(self, name) for name in _OWN + _SHARED}
+        return own | (self.newcomers.tensors("newcomers.") if self.newcomers else {})
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        """Undo `tensors`."""
+
+        def part(prefix: str) -> list[Tensor]:
+            return [tensors[prefix + name] for name in _OWN + _SHARED]
+
+        return replace(cls(*part("")), newcomers=cls(*part("newcomers.")) if "newcomers.linear" in tensors else None)
 
 
 def carry_over(values: Tensor, sources: Tensor) -> Tensor:
