@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ..core.inverses import opposite, relation_of
+from ..core.tables import AnyModel
 from ..features.priors import Priors
 from ..graph.index import GraphIndex
 from ..graph.labels import is_among
@@ -46,7 +46,7 @@ class _Scored(NamedTuple):
 
 
 def calibrate(
-    reranker: Reranker, model: Model, known: Tensor, examples: Examples, irreflexive: Tensor
+    reranker: Reranker, model: AnyModel, known: Tensor, examples: Examples, irreflexive: Tensor
 ) -> tuple[float, Tensor]:
     """Return the slope, and each relation's intercept, for answers that draw on all `known` triples."""
     # No feature counts its own triple, so an example in the graph looks just as it would if it alone were missing.
@@ -71,8 +71,8 @@ def _sample_all_triples(reranker: Reranker, sampler: Sampler) -> _Scored:
     queries, anchor_counts = _draw_anchors(reranker, sampler.graph)
     parts = []
     for sample in sampler.sample(queries, reranker):
-        relations, log_counts = relation_of(queries[sample.numbers, 1]), sample.log_counts[:, 1:]
-        scores = reranker.weights.score(sample.features[:, 1:], relations, reranker.extractor.columns.pair)
+        relations, log_counts = relation_of(sample.rows), sample.log_counts[:, 1:]
+        scores = reranker.weights.scores(sample.features[:, 1:], relations, reranker.extractor.columns)
         counts = log_counts.exp() * anchor_counts[sample.numbers, None]
         columns = scores.double(), relations[:, None].expand_as(counts), counts
         parts.append([column[log_counts > NOTHING] for column in columns])

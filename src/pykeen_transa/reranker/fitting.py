@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..core.inverses import both_directions, opposite, relation_of
+from ..core.tables import AnyModel
 from ..features.extractor import Extractor
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
@@ -49,7 +49,7 @@ class Lesson(NamedTuple):
 
 @torch.no_grad()
 def fit_reranker(
-    model: Model, graph: GraphIndex, splits: Splits, texts: Texts | None, irreflexive: Tensor, blind: bool = False
+    model: AnyModel, graph: GraphIndex, splits: Splits, texts: Texts | None, irreflexive: Tensor, blind: bool = False
 ) -> Reranker:
     """Count over the training triples, which `graph` indexes, and fit the weights on the validation triples.
 
@@ -67,24 +67,25 @@ def fit_reranker(
     known = torch.cat([splits.training, validation])
     sampler = Sampler(model, graph, known, irreflexive)
 
-    chosen, newcomers = examples.triples, None
+    chosen = examples.triples
     lessons = [Lesson(sampler, both_directions(chosen).view(2, -1, 3).transpose(0, 1).flatten(0, 1), extractor)]
-    if texts is not None:
-        newcomers = Newcomers.hide(model, splits.training, known, texts, irreflexive, 2 * len(chosen))
-    if newcomers is not None:
-        lessons.append(Lesson(newcomers.sampler, newcomers.queries, extractor))
     if (wanted := min(_ENOUGH - len(chosen), int(_HIDDEN * len(splits.training)))) > 0:
         lessons.append(_hidden_triples(model, splits, known, extractor, irreflexive, wanted))
 
     # A sample misses what its weights think unlikely. So a few queries first find better weights to draw it by.
-    for part in (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,):
-        samples = [lesson.sample(reranker, part) for lesson in lessons]
-        rows = torch.cat([lesson.queries[sample.numbers, 1] for sample, lesson in zip(samples, lessons, strict=True)])
-        reranker = replace(reranker, weights=_fit(extractor, graph, Sample.joined(samples), relation_of(rows)))
-
+    parts = (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,)
+    for part in parts:
+        sample = Sample.joined(lesson.sample(reranker, part) for lesson in lessons)
+        reranker = replace(reranker, weights=_fit(extractor, graph, sample))
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
-    if newcomers is not None:
-        weights = newcomers.calibrated(replace(reranker, weights=weights), samples[1]).weights
+    reranker = replace(reranker, weights=weights)
+
+    if texts and (newcomers := Newcomers.hide(model, splits.training, known, texts, irreflexive, 2 * len(chosen))):
+        for part in parts:
+            sample = Lesson(newcomers.sampler, newcomers.queries, extractor).sample(reranker, part)
+            reranker = replace(reranker, weights=_fit(extractor, graph, sample, newcomers_of=weights))
+        weights = newcomers.calibrated(reranker, sample)
+
     linear = weights.linear + weights.linear.new_tensor([feature.assumed for feature in extractor.features])
     if blind:
         linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0
@@ -96,7 +97,7 @@ def _blind(extractor: Extractor) -> Extractor:
 
 
 def _hidden_triples(
-    model: Model, splits: Splits, known: Tensor, extractor: Extractor, irreflexive: Tensor, count: int
+    model: AnyModel, splits: Splits, known: Tensor, extractor: Extractor, irreflexive: Tensor, count: int
 ) -> Lesson:
     """Hide training triples, an entity's only one too, as no hold-out does. The model knows them, so it has no say."""
     shuffled = splits.training[torch.randperm(len(splits.training), generator=torch.Generator().manual_seed(0))]
@@ -116,8 +117,12 @@ def _traits(graph: GraphIndex, leading: Tensor) -> Tensor:
 
 
 @torch.enable_grad()
-def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, relations: Tensor) -> Weights:
-    """A relation's weights are the start's, plus shared changes, changes by its traits, and changes of its own."""
+def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, newcomers_of: Weights | None = None) -> Weights:
+    """A relation's weights are the start's, plus shared changes, changes by its traits, and changes of its own.
+
+    :param newcomers_of: Keep these weights, and fit only their correction for entities without facts.
+    """
+    relations = relation_of(sample.rows)
     start, traits, columns = Weights.start(extractor), _traits(graph, extractor.leading_rows), extractor.columns
     penalties = start.linear.new_tensor([feature.penalty for feature in extractor.features] + [_BIAS_PENALTY] * HIDDEN)
     width, count = len(penalties), len(relations)
@@ -128,20 +133,22 @@ def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, relations: Ten
 
     def weights() -> Weights:
         linear, biases = (shared + traits @ by_traits + own).split([len(is_model), HIDDEN], dim=1)
+        changed = replace(start, linear=linear, biases=biases, hidden=start.hidden + hidden, output=output)
+        if newcomers_of is not None:
+            return replace(newcomers_of, newcomers=changed)
         linear = start.linear + linear
         # A longer distance never makes a triple likelier. That bounds the scores, and lets `discover` skip queries.
-        linear = softplus(linear, beta=8).where(is_model, linear)
-        return replace(start, linear=linear, biases=biases, hidden=start.hidden + hidden, output=output)
+        return replace(changed, linear=softplus(linear, beta=8).where(is_model, linear))
 
     steps = int(np.clip(_PASSES * count / _BATCH, *_STEPS))
     optimizer = torch.optim.Adam(changes, _RATE, fused=True)
     generator = torch.Generator().manual_seed(0)
     for step in range(steps):
         batch = torch.randint(count, (_BATCH,), generator=generator)
-        scores = weights().score(sample.features[batch], relations[batch], columns.pair) + sample.log_counts[batch]
+        scores = weights().scores(sample.features[batch], relations[batch], columns) + sample.log_counts[batch]
         penalty = (penalties * own.square()).sum() + _SHARED_PENALTY * sum(x.square().sum() for x in changes[:-1])
         optimizer.zero_grad()
         ((scores.logsumexp(dim=1) - scores[:, 0]).mean() + penalty / count).backward()
         optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
         optimizer.step()
-    return Weights(**{name: tensor.detach().clone() for name, tensor in vars(weights()).items()})
+    return Weights.from_tensors({name: tensor.detach().clone() for name, tensor in weights().tensors().items()})

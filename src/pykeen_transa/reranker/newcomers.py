@@ -5,17 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import both_directions, opposite, relation_of
+from ..core.tables import AnyModel, Tables
 from ..features.new_entities import with_vectors_from_words
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
-from ..plugin.model import TransA
 from .calibration import MISSING_SHARE
 from .reranker import Reranker
 from .sampling import Sample, Sampler
+from .weights import Weights
 
 #: The share of the entities that is hidden, and the most of them.
 _SHARE, _ENTITIES = 0.04, 1500
@@ -36,10 +36,10 @@ class Newcomers(NamedTuple):
 
     @classmethod
     def hide(
-        cls, model: Model, training: Tensor, known: Tensor, texts: Texts, irreflexive: Tensor, asked: int
+        cls, model: AnyModel, training: Tensor, known: Tensor, texts: Texts, irreflexive: Tensor, asked: int
     ) -> Self | None:
         """Hide some entities with words, and place them by those alone. `asked` is the number of other queries."""
-        if not isinstance(model, TransA):
+        if Tables.of(model) is None:
             return None
         generator = torch.Generator().manual_seed(0)
         has_facts = training[:, ::2].flatten().bincount(minlength=model.num_entities) > 0
@@ -65,14 +65,14 @@ class Newcomers(NamedTuple):
         sampler = Sampler(with_vectors_from_words(model, texts, has_facts), graph, known, irreflexive)
         return cls(edges[chosen], sizes[places[chosen]], sampler)
 
-    def calibrated(self, reranker: Reranker, sample: Sample) -> Reranker:
+    def calibrated(self, reranker: Reranker, sample: Sample) -> Weights:
         """Set the weights for having no facts, so that such an entity lacks the usual share of a usual entity's facts.
 
         :param sample: That of these queries.
         """
-        rows, answers = self.queries[sample.numbers, 1], self.answers[sample.numbers]
+        rows, answers = sample.rows, self.answers[sample.numbers]
         extractor, weights = reranker.extractor, reranker.weights
-        scores = weights.score(sample.features, relation_of(rows), extractor.columns.pair) + sample.log_counts
+        scores = weights.scores(sample.features, relation_of(rows), extractor.columns) + sample.log_counts
         # The sample has one true answer in place of all.
         scores[:, 0] += answers.log()
         shifts = (MISSING_SHARE * answers).log() - scores.logsumexp(dim=1)
@@ -84,4 +84,4 @@ class Newcomers(NamedTuple):
 
         linear, leading = weights.linear.clone(), extractor.leading_rows
         linear[:, extractor.columns.no_facts] += torch.stack([by_row[leading], by_row[opposite(leading)]], dim=1)
-        return replace(reranker, weights=replace(weights, linear=linear))
+        return replace(weights, linear=linear)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -82,12 +82,12 @@ class Reranker:
     def tensors(self) -> dict[str, Tensor]:
         """Return what `from_tensors` needs."""
         own = {"sizes": self.sizes, "fitted_on": torch.tensor(self.fitted_on)}
-        return self.extractor.tensors() | vars(self.weights) | own
+        return self.extractor.tensors() | self.weights.tensors() | own
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         """Undo `tensors`."""
-        weights = Weights(**{field.name: tensors[field.name] for field in fields(Weights)})
+        weights = Weights.from_tensors(tensors)
         return cls(Extractor.from_tensors(tensors), weights, tensors["sizes"], int(tensors["fitted_on"]))
 
 
@@ -112,7 +112,7 @@ class ScoredBatch:
             features = self.batch.features(places[part], candidates[part], tallies[part])
             runs, lengths = relations[part].unique_consecutive(return_counts=True)
             pieces = zip(runs[:, None], features.split(lengths.tolist()), strict=True)
-            found[0, part] = torch.cat([weights.score(own[None], run, columns.pair)[0] for run, own in pieces])
+            found[0, part] = torch.cat([weights.scores(own[None], run, columns)[0] for run, own in pieces])
             found[0, part] += self.reranker.both_new[relations[part]] * features[:, columns.no_facts].prod(dim=1)
             found[1, part] = weights.linear[relations[part], columns.model] * features[:, columns.model]
         return found

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
-from pykeen.models import Model
 from torch import Tensor
 from torch.nn.functional import pad
 
 from ..core.inverses import opposite
 from ..core.irreflexive import is_forbidden
+from ..core.tables import AnyModel
 from ..features.extractor import FeatureBatch
 from ..graph.index import GraphIndex
 from ..search.engine import QueryEngine
@@ -29,8 +29,9 @@ NOTHING = -1e4
 class Sample(NamedTuple):
     """Each query's own candidate, which comes first, and then others that are no known answers."""
 
-    #: The numbers of the queries.
+    #: The numbers of the queries, and their directed relation ids.
     numbers: Tensor
+    rows: Tensor
     #: Of shape (queries, candidates, features).
     features: Tensor
     #: The log of how many candidates each one stands for.
@@ -46,7 +47,7 @@ class Sampler:
     """Draws the candidates that matter most under a reranker."""
 
     def __init__(
-        self, model: Model, graph: GraphIndex, known: Tensor, irreflexive: Tensor, has_facts: Tensor | None = None
+        self, model: AnyModel, graph: GraphIndex, known: Tensor, irreflexive: Tensor, has_facts: Tensor | None = None
     ) -> None:
         """`has_facts` says which entities count as having some, if not just those with an edge in the graph."""
         self.graph, self._model, self._irreflexive, self._entities = graph, model, irreflexive, graph.entity_count
@@ -68,7 +69,8 @@ class Sampler:
             features = scored.batch.features(places.repeat_interleave(candidates.shape[1]), candidates.flatten())
             if self._has_hidden_facts:
                 features[:, reranker.extractor.columns.no_facts] = 0
-            yield Sample(numbers, features.reshape(*candidates.shape, -1).contiguous(), pad(log_counts, (1, 0)))
+            features = features.reshape(*candidates.shape, -1).contiguous()
+            yield Sample(numbers, queries[numbers, 1], features, pad(log_counts, (1, 0)))
 
     def _listed(self, scored: ScoredBatch) -> tuple[Tensor, Tensor]:
         batch, owners = scored.batch.queries, scored.batch.queries.owners

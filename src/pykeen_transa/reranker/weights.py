@@ -43,11 +43,6 @@ class Weights:
         intercepts, biases = linear.new_zeros(relations), linear.new_zeros(relations, HIDDEN)
         return cls(intercepts, linear, biases, hidden, linear.new_zeros(HIDDEN))
 
-    def score(self, features: Tensor, relations: Tensor, pair_columns: slice) -> Tensor:
-        """Score (n, m, features) features, m for each of the n relations."""
-        source = slice(pair_columns.stop, pair_columns.stop + 5)
-        return self.scores(features, relations, Columns(pair_columns, source, slice(source.stop, source.stop + 5), -1))
-
     def scores(self, features: Tensor, relations: Tensor, columns: Columns) -> Tensor:
         """Score (n, m, features) features, m for each of the n relations."""
         is_listed = features[..., columns.pair].sum(dim=-1) > 0
