@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
+lazy from scipy import sparse
 
 #: A relation implies another if the other has over this share of its pairs, with `_DOUBT` added to their number.
 _CONFIDENCE, _DOUBT = 0.5, 5

@@ -1,7 +1,7 @@
 """The paper's reading of a matrix: W = L D L', so that f is a sum of squares with the weights D."""
 
 import numpy as np
-from scipy import linalg
+lazy from scipy import linalg
 
 
 def ldl_weights(matrix: np.ndarray) -> np.ndarray:

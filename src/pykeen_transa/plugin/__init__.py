@@ -3,16 +3,9 @@
 # Importing pykeen.nn may import our modules (see _entry_point), so it must not start from inside one of them.
 import pykeen.nn  # noqa: F401
 
-from .._lazy import lazy_exports
-
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "MixedNegativeSampler": ".sampler",
-        "SharedTrainingLoop": ".shared_loop",
-        "TransA": ".model",
-        "TransACallback": ".callback",
-        "TransAEvaluator": ".evaluator",
-        "TransAInteraction": ".interaction",
-    },
-)
+lazy from .callback import TransACallback as TransACallback
+lazy from .evaluator import TransAEvaluator as TransAEvaluator
+lazy from .interaction import TransAInteraction as TransAInteraction
+lazy from .model import TransA as TransA
+lazy from .sampler import MixedNegativeSampler as MixedNegativeSampler
+lazy from .shared_loop import SharedTrainingLoop as SharedTrainingLoop
