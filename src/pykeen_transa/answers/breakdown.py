@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import directed
+from ..core.tables import AnyModel
 from ..graph.labels import Labels, is_among, only_seen
 from ..graph.overlap import have_twins
 from ..graph.splits import no_triples
@@ -42,7 +42,7 @@ class Breakdown:
     @classmethod
     def of(
         cls,
-        model: Model | Scorer,
+        model: AnyModel | Scorer,
         triples: Tensor,
         known: Tensor,
         labels: Labels,

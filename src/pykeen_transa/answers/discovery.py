@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..core.tables import Tables
 from ..graph.index import GraphIndex
-from ..plugin.model import TransA
 from ..progress import progress_bar
 from ..search.engine import QueryEngine
 from .domains import Domains
@@ -52,7 +52,7 @@ def discover(
             searches.append(_Search.between(graph, mutual, *ends[::-1]))
 
     leaders, count = _Leaders(presenter, k), sum(len(search.rows) * len(search.anchors) for search in searches)
-    is_bounded = isinstance(presenter.scorer.model, TransA)  # Another model's scores may be of any size.
+    is_bounded = Tables.of(presenter.scorer.model) is not None  # Another model's scores may be of any size.
     with progress_bar("Discovering", count, "query", progress, _QUIET) as bar:
         for rows, anchors, candidates in searches:
             most = min(k, graph.entity_count if candidates is None else len(candidates))

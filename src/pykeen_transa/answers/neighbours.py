@@ -5,13 +5,13 @@ from torch import Tensor
 
 from ..core.formula import to_scores
 from ..core.inverses import opposite, row_of
+from ..core.tables import Tables
 from ..ops.pairwise import pairwise_distances
-from ..plugin.model import TransA
 
 
 @torch.no_grad()
 def nearest(
-    model: TransA, entity: int, k: int, relation: int | None = None, among: Tensor | None = None
+    model: Tables, entity: int, k: int, relation: int | None = None, among: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the ids and distances of an entity's k nearest others, under one relation's metric or the mean of all."""
     weights, vectors = model.metric_weights, model.entity_vectors

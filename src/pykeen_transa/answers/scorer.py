@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Self
 
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import row_of
 from ..core.irreflexive import irreflexive_relations, is_forbidden
+from ..core.tables import AnyModel
 from ..features.embedding import distances
 from ..graph.index import GraphIndex
 from ..graph.labels import is_among, is_seen
@@ -29,7 +29,7 @@ class Scorer:
     With a reranker a score is the log-odds of being a missing fact. Without one it is minus the distance.
     """
 
-    model: Model
+    model: AnyModel
     #: The (n, 3) triples that it draws on, and their index.
     triples: Tensor
     graph: GraphIndex
@@ -44,7 +44,7 @@ class Scorer:
     held_out: int = 0
 
     @classmethod
-    def of(cls, source: Model | Scorer, triples: Tensor | None = None) -> Scorer:
+    def of(cls, source: AnyModel | Scorer, triples: Tensor | None = None) -> Scorer:
         """Return a scorer as it is, and for a model one that scores and ranks as PyKEEN does."""
         if isinstance(source, Scorer):
             return source
@@ -56,7 +56,7 @@ class Scorer:
 
     @classmethod
     def after_training(
-        cls, model: Model, training: Tensor, reranker: Reranker | None = None, symmetric: Tensor | None = None
+        cls, model: AnyModel, training: Tensor, reranker: Reranker | None = None, symmetric: Tensor | None = None
     ) -> Self:
         """Return the scorer that draws on a model's training triples. They decide which relations are irreflexive."""
         irreflexive = irreflexive_relations(training, model.num_real_relations)
@@ -141,5 +141,5 @@ class Scorer:
         return scores
 
 
-def _indexed(model: Model, triples: Tensor) -> GraphIndex:
+def _indexed(model: AnyModel, triples: Tensor) -> GraphIndex:
     return GraphIndex.of(triples, model.num_entities, model.num_real_relations)

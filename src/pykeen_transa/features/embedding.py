@@ -9,14 +9,13 @@ from typing import Self
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.formula import to_scores
 from ..core.inverses import directed
+from ..core.tables import AnyModel, Tables
 from ..graph.index import GraphIndex
 from ..ops.triples import triple_distances
-from ..plugin.model import TransA
 from .family import Feature
 
 #: Scores are standardised on this many pairs for each relation, and on this many in all.
@@ -37,7 +36,7 @@ class ModelScore:
     spread: Tensor
 
     @classmethod
-    def measure(cls, model: Model, graph: GraphIndex) -> Self:
+    def measure(cls, model: AnyModel, graph: GraphIndex) -> Self:
         """Measure the distances of random heads and tails of each relation's triples."""
         relations, generator = graph.row_count // 2, np.random.default_rng(0)
         count = int(np.clip(_ALL_PAIRS // relations, 16, _PAIRS))
@@ -53,27 +52,28 @@ class ModelScore:
         spread = (found - centres[:, None]).std()
         return cls(centres, spread if spread > 1e-6 * centres.abs().mean() else torch.ones_like(spread))
 
-    def of(self, model: Model, triples: Tensor) -> Tensor:
+    def of(self, model: AnyModel, triples: Tensor) -> Tensor:
         """Return the standardised scores of (n, 3) triples."""
         return (self.centres[triples[:, 1]] - distances(model, triples)) / self.spread
 
 
-def directions(model: Model, triples: Tensor) -> list[Tensor]:
+def directions(model: AnyModel, triples: Tensor) -> list[Tensor]:
     """Return the one or two forms in which the model scores these triples, by its own relation rows."""
     triples = triples.to(model.device)
     return [directed(triples), directed(triples, inverse=True)] if model.use_inverse_triples else [triples]
 
 
 @torch.no_grad()
-def distances(model: Model, triples: Tensor) -> Tensor:
+def distances(model: AnyModel, triples: Tensor) -> Tensor:
     """Return the distances of (n, 3) triples, on the CPU, and before the irreflexive rule."""
+    model = Tables.of(model) or model
     return -torch.stack([_scores(model, form) for form in directions(model, triples)]).mean(dim=0).cpu()
 
 
-def _scores(model: Model, triples: Tensor) -> Tensor:
-    if isinstance(model, TransA):
+def _scores(model: AnyModel, triples: Tensor) -> Tensor:
+    if isinstance(model, Tables):
         tables = model.entity_vectors, model.relation_vectors, model.metric_weights
-        return to_scores(triple_distances(*tables, triples), model.interaction.power_norm)
+        return to_scores(triple_distances(*tables, triples), model.power_norm)
     if not len(triples):
         return torch.empty(0)
     return torch.cat([model.eval().score_hrt(part)[:, 0].float() for part in triples.split(_CHUNK)])

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..core.tables import AnyModel
 from ..graph.index import GraphIndex
 from .collecting import Batch, collect
 from .embedding import ModelScore
@@ -58,7 +58,7 @@ class Extractor:
     leading_rows: Tensor
 
     @classmethod
-    def count(cls, model: Model, graph: GraphIndex, texts: Texts | None, like: Extractor | None = None) -> Self:
+    def count(cls, model: AnyModel, graph: GraphIndex, texts: Texts | None, like: Extractor | None = None) -> Self:
         """Count over a graph. Weights that were fitted on another graph need features `like` that one's."""
         if like is None:
             counted = [kind.count(graph, None, texts) for kind in PAIR_FAMILIES]
@@ -103,7 +103,7 @@ class Extractor:
         target, model = source + len(Priors.features), source + 2 * len(Priors.features)
         return Columns(slice(source), slice(source, target), slice(target, model), model)
 
-    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[FeatureBatch]:
+    def batches(self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[FeatureBatch]:
         """Yield each query (anchor, row, ?) in one batch."""
         for batch in collect(graph, self.families, anchors, rows):
             yield FeatureBatch(self, model, batch, Priors(graph, torch.cat([batch.rows, opposite(batch.rows)])))
@@ -131,7 +131,7 @@ class FeatureBatch:
     """A batch of queries, with all that it takes to describe any of their candidates."""
 
     extractor: Extractor
-    model: Model
+    model: AnyModel
     queries: Batch
     priors: Priors
 

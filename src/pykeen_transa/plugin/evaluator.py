@@ -8,6 +8,7 @@ import torch
 from pykeen.evaluation import MetricResults, RankBasedEvaluator, evaluator_resolver
 from pykeen.models import Model
 from pykeen.triples.triples_factory import restrict_triples
+from pykeen.typing import RANK_TYPES
 from pykeen.utils import prepare_filter_triples
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -43,8 +44,8 @@ class TransAEvaluator(RankBasedEvaluator):
             for target in options["targets"]:
                 both = engine.ask(triples, target, candidates).ranks(progress.update)
                 ranks = both.filtered if self.filtered else both.raw
-                for rank_type, values in ranks.items():
-                    self.ranks[target, rank_type].append(values.cpu().numpy())
+                for rank_type in RANK_TYPES:
+                    self.ranks[target, rank_type].append(getattr(ranks, rank_type).cpu().numpy())
                 self.num_candidates[target].append(ranks.number_of_options.cpu().numpy())
         return self.finalize()
 

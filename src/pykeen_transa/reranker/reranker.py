@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Self
 
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of
+from ..core.tables import AnyModel
 from ..features.extractor import Extractor, FeatureBatch
 from ..features.priors import NO_FACTS
 from ..features.texts import Texts
@@ -43,7 +43,7 @@ class Reranker:
         limits = _ODDS_POWER * (self.sizes[relations].clamp_min(1) / _TRIPLES_FOR_EVEN_ODDS).log().to(raw_scores)
         return raw_scores.minimum(limits) + (raw_scores - limits).clamp_min(0).log1p() / 4
 
-    def raw_scores(self, model: Model, graph: GraphIndex, triples: Tensor) -> Tensor:
+    def raw_scores(self, model: AnyModel, graph: GraphIndex, triples: Tensor) -> Tensor:
         """Score (n, 3) triples."""
         anchors, rows, candidates = graph.from_cheaper_end(triples).T  # Both ends give the same score.
         scores = torch.empty(len(triples), dtype=torch.float32)
@@ -53,7 +53,7 @@ class Reranker:
             scores[numbers] = scored.scores(places, candidates[numbers], tallies)[0]
         return scores
 
-    def batches(self, model: Model, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[ScoredBatch]:
+    def batches(self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[ScoredBatch]:
         """Yield each query (anchor, row, ?) in one batch."""
         return (ScoredBatch(self, batch) for batch in self.extractor.batches(model, graph, anchors, rows))
 
@@ -72,7 +72,7 @@ class Reranker:
         """
         return -math.log(20) - self.weights.linear[:, self.extractor.columns.no_facts].amax(dim=1).clamp_min(0)
 
-    def carried_to(self, model: Model, graph: GraphIndex, sources: Tensor, texts: Texts | None = None) -> Self:
+    def carried_to(self, model: AnyModel, graph: GraphIndex, sources: Tensor, texts: Texts | None = None) -> Self:
         """Keep the weights for another model and graph, whose relation r was `sources[r]`, or is new if that is -1."""
         extractor = Extractor.count(model, graph, texts, like=self.extractor)
         as_before = 2 * torch.arange(len(sources)) + self.extractor.leading_rows[sources] % 2

@@ -1,7 +1,7 @@
 """The search for a PyKEEN model of any other kind, which has to score every candidate."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,9 +12,6 @@ from .offsets import ScoreOffsets
 from .problem import Direction
 from .solve import Progress
 
-if TYPE_CHECKING:
-    from pykeen.models import Model
-
 #: Most of PyKEEN's interactions hold a vector for each pair of a query and a candidate, so they get few at a time.
 _PAIRS = 2**16
 
@@ -23,7 +20,7 @@ _PAIRS = 2**16
 class ModelSearch:
     """Like `Search`, with the model in place of its numbers, and the candidates' ids in place of their vectors."""
 
-    model: Model
+    model: Any
     anchors: Tensor
     directions: tuple[Direction, ...]
     candidates: Tensor

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from pykeen.evaluation.ranks import Ranks
-from pykeen.models import Model
 from torch import Tensor
 
 from ..core.inverses import is_inverse, row_of, undirected
+from ..core.tables import AnyModel
 from . import solve
 from .any_model import ModelSearch
 from .known import KnownAnswers, LeftOut
@@ -36,6 +35,15 @@ class Answers(NamedTuple):
     distances: Tensor
 
 
+class Ranks(NamedTuple):
+    """The (queries,) ranks by each of PyKEEN's tie rules, and among how many candidates."""
+
+    optimistic: Tensor
+    realistic: Tensor
+    pessimistic: Tensor
+    number_of_options: Tensor
+
+
 class RawAndFiltered(NamedTuple):
     """The ranks of the same triples among all candidates, and among those that are not known answers."""
 
@@ -53,7 +61,7 @@ class QueryEngine:
     @torch.no_grad()
     def __init__(
         self,
-        model: Model,
+        model: AnyModel,
         known: Tensor | None = None,
         irreflexive: Tensor | None = None,
         both_directions: bool = False,
@@ -226,7 +234,7 @@ class Queries:
 
 
 def top_k(
-    model: Model,
+    model: AnyModel,
     pairs: Tensor,
     k: int = 10,
     *,
@@ -253,7 +261,7 @@ def top_k(
 
 
 def rank(
-    model: Model, triples: Tensor, target: str, known: Tensor | None = None, candidates: Tensor | None = None
+    model: AnyModel, triples: Tensor, target: str, known: Tensor | None = None, candidates: Tensor | None = None
 ) -> RawAndFiltered:
     """Rank the triples' heads or tails. The triples themselves count as known, as in PyKEEN."""
     known = triples if known is None else torch.cat([known.to(triples), triples])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from ..core.tables import Tables
 from .known import LeftOut
 from .offsets import ScoreOffsets
 
@@ -27,14 +28,14 @@ class Space:
     @classmethod
     def of(cls, model: Any) -> Self | None:
         """Return a TransA's numbers, and None for any other model."""
-        if not hasattr(type(model), "metric_weights"):
+        if (model := Tables.of(model)) is None:
             return None
         return cls(
             entities=model.entity_vectors.detach().to(model.metric_weights).contiguous(),
             translations=model.relation_vectors.detach(),
             weights=model.metric_weights,
             mirrors=model.metric_rule.mirrors,
-            power_norm=model.interaction.power_norm,
+            power_norm=model.power_norm,
         )
 
     def __post_init__(self) -> None:
