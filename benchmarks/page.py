@@ -10,9 +10,9 @@ import numpy as np
 from tabulate import tabulate
 
 from pykeen_transa import load
-from pykeen_transa.io.verdicts import VerdictSheet
 from pykeen_transa.page.review import Review
 from pykeen_transa.page.server import make_app
+from pykeen_transa.page.sheet import VerdictSheet
 
 COUNT = 50
 

@@ -14,9 +14,9 @@ from test_review import facts, offered, rows
 
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.reader import read
-from pykeen_transa.io.verdicts import VerdictSheet
 from pykeen_transa.page.review import Review
 from pykeen_transa.page.server import listen, make_app
+from pykeen_transa.page.sheet import VerdictSheet
 
 NAMES = {"e1": "Marfanoid habitus", "e2": "Marfan syndrome", "e3": "Sjögren <b>syndrome</b>", "=e4": "=1+1"}
 VERDICT = {"head": "=e4", "relation": "knows", "tail": "e99", "verdict": "reject"}

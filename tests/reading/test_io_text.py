@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from reading_files import known, rows_of
 
 from pykeen_transa.io import source
-from pykeen_transa.io.lists import read_labels
-from pykeen_transa.io.reader import read
+from pykeen_transa.io.reader import read, read_labels
 
 ROWS = [
     ["NA", "is_inverse", "null"],

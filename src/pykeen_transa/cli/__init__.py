@@ -1,15 +1,19 @@
-"""The `pykeen-transa` command. PyKEEN takes seconds to import, so each command imports what it needs as it runs."""
+"""The `pykeen-transa` command. Whatever is slow to import is imported lazily, so `--help` is quick."""
 
 import sys
 from typing import Any
 
 import click
 
-from . import evaluation, inspection, questions, training, upkeep
+from . import questions, training
 from .messages import as_options, showing_notices
+
+_COMMANDS = training.COMMANDS + questions.COMMANDS
 
 
 class _Commands(click.Group):
+    """Shows the log while a command runs, and an error as one line."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with showing_notices():
@@ -23,11 +27,7 @@ class _Commands(click.Group):
             raise click.ClickException(as_options(str(error) or type(error).__name__)) from None
 
 
-@click.group(
-    cls=_Commands,
-    commands=[*training.COMMANDS, *questions.COMMANDS, *evaluation.COMMANDS, *inspection.COMMANDS, *upkeep.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_Commands, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="pykeen_transa")
 def main() -> None:
     """Predict the missing links of a knowledge graph with TransA."""

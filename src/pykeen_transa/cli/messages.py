@@ -11,22 +11,8 @@ import click
 
 from ..io.layout import Layout
 
-_ARGUMENTS = [
-    *Layout.__annotations__,
-    "base",
-    "config",
-    "data",
-    "head",
-    "heads",
-    "tail",
-    "tails",
-    "include_trained",
-    "names",
-    "overwrite",
-    "resume",
-    "symmetric",
-]
-_MENTION = re.compile(rf"`({'|'.join(_ARGUMENTS)})(?:=([^`]+))?`")
+_ARGUMENTS = "base|config|data|heads?|tails?|include_trained|names|overwrite|resume|symmetric"
+_MENTION = re.compile(rf"`({_ARGUMENTS}|{'|'.join(Layout.__annotations__)})(?:=([^`]+))?`")
 
 
 def notify(message: str) -> None:

@@ -1,15 +1,14 @@
 """Prints metrics: for people a screenful, each figure beside popularity's, and for programs all of them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from . import output
+lazy import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..answers.breakdown import Breakdown
-    from ..graph.names import Names
+from .messages import notify
+from .output import say, show
+lazy from ..answers.breakdown import Breakdown
+lazy from ..graph.names import Names
 
 #: The most relations that a table lists and that a sentence names, and the most characters of each.
 _LISTED, _NAMED, _LETTERS = 10, 5, 36
@@ -22,20 +21,18 @@ def show_report(report: Mapping[str, Any], names: Names, form: str) -> None:
     """Print the figures that `fit` has measured."""
     rows = [{"split": split, **report[split]} for split in ("validation", "test") if split in report]
     if form == "table" and rows:
-        output.show(
-            [{"split": row["split"], "triples": row["triples"], **_beside_popularity(row)} for row in rows], form
-        )
-        output.say(_LEGEND)
-        output.say(_MEANING)
+        show([{"split": row["split"], "triples": row["triples"], **_beside_popularity(row)} for row in rows])
+        say(_LEGEND)
+        say(_MEANING)
         for row in rows:
-            for caveat in caveats(row, f"{row['split']} triples"):
-                output.say(caveat)
+            for caveat in _caveats(row, f"{row['split']} triples"):
+                say(caveat)
         _say_behind(report["behind_popularity"], names, _NAMED)
     elif rows or form in ("json", "xlsx"):
-        output.show(rows, form)
+        show(rows, form)
 
 
-def caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
+def _caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
     """Say which of the triples were missed by default, and which were given away."""
     if summary["unseen"]:
         yield f"{summary['unseen']:,} {triples} have a label that training lacks, and count as misses."
@@ -46,14 +43,14 @@ def caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
 
 def show_ranks(breakdown: Breakdown, names: Names, everything: bool, form: str) -> None:
     """Print the metrics overall, per category and per relation."""
-    import pandas as pd
-
+    for caveat in _caveats(breakdown.summary(), "triples"):
+        notify(caveat)
     tables = {by or "overall": breakdown.table(by) for by in (None, "category", "relation")}
     if len(by_entities := breakdown.table("entities")) > len(tables["overall"]):
         tables["entities"] = by_entities
     if form != "table":
         joined = pd.concat(tables, names=["by"]).reset_index("by")
-        output.show(joined[["by", *list(tables)[1:], *tables["overall"]]], form)
+        show(joined[["by", *list(tables)[1:], *tables["overall"]]], form)
         return
 
     behind, relations = breakdown.behind_popularity(), tables["relation"]
@@ -68,32 +65,29 @@ def show_ranks(breakdown: Breakdown, names: Names, everything: bool, form: str) 
         if "entities" in tables:
             sides = pd.concat([sides, _both_sides(by_entities, "entities").add_suffix(" entities", axis=0)])
         rows = pd.concat([sides, categories, largest]).iterrows()
-        output.show(
-            [{"": _cut(name), "queries": row["queries"], **_beside_popularity(row)} for name, row in rows], form
-        )
+        show([{"": _cut(name), "queries": row["queries"], **_beside_popularity(row)} for name, row in rows])
         _say_left_out(len(relations) - len(largest))
-    output.say(_LEGEND)
+    say(_LEGEND)
     _say_behind(behind, names, len(behind) if everything else _NAMED)
 
 
-def show_promises(promises: pd.DataFrame, say: Callable[[str], object]) -> None:
+def show_promises(promises: pd.DataFrame, form: str) -> None:
     """Say how many facts the best answers promise, and how many of them the file has."""
+    tell = say if form == "table" else notify
     for row in promises.itertuples():
         answers = f"The {row.answers:,} best answers about {row.entities} entities"
-        say(f"{answers} have probabilities that sum to {row.promised:,.0f}, and {row.found:,} are in the file.")
+        tell(f"{answers} have probabilities that sum to {row.promised:,.0f}, and {row.found:,} are in the file.")
 
 
 def show_verdicts(table: pd.DataFrame, names: Names, everything: bool, form: str) -> None:
     """Print the metrics of classification, whose first row is about all relations."""
-    if form != "table":
-        output.show(table, form)
-        return
-    table = table.assign(relation=["all", *map(names.name, table["relation"][1:])])
-    if everything:
-        output.show(table, form)
+    if form == "table":
+        table = table.assign(relation=["all", *map(names.name, table["relation"][1:])])
+    if everything or form != "table":
+        show(table, form)
         return
     largest = table.nlargest(1 + _LISTED, "triples")
-    output.show(largest.assign(relation=largest["relation"].map(_cut)), form)
+    show(largest.assign(relation=largest["relation"].map(_cut)))
     _say_left_out(len(table) - len(largest))
 
 
@@ -107,8 +101,8 @@ def _show_in_full(table: pd.DataFrame) -> None:
     for row in table.to_dict("records"):
         raw = {f"raw {_HEADINGS[name]}": row[f"raw_{name}"] for name in ("mrr", "hits_at_10", "mean_rank")}
         rows.append({key: row[key] for key in keys} | _beside_popularity(row) | raw)
-    output.show(rows, "table")
-    output.say("")
+    show(rows)
+    say("")
 
 
 def _beside_popularity(row: Mapping[str, Any]) -> dict[str, str]:
@@ -121,16 +115,16 @@ def _beside_popularity(row: Mapping[str, Any]) -> dict[str, str]:
 
 def _say_behind(relations: Sequence[str], names: Names, most: int) -> None:
     if not relations:
-        output.say("No relation's MRR is behind popularity's.")
+        say("No relation's MRR is behind popularity's.")
         return
     listed = ", ".join(_cut(names.name(relation)) for relation in relations[:most])
     more = f", and {len(relations) - most:,} more, which evaluate --all names" if len(relations) > most else ""
-    output.say(f"The MRR does not beat popularity's for: {listed}{more}.")
+    say(f"The MRR does not beat popularity's for: {listed}{more}.")
 
 
 def _say_left_out(relations: int) -> None:
     if relations:
-        output.say(f"{relations:,} smaller relations are left out; --all lists them.")
+        say(f"{relations:,} smaller relations are left out; --all lists them.")
 
 
 def _cut(label: str) -> str:

@@ -1,80 +1,77 @@
-"""Prints tables for people, spreadsheets and programs. pandas is imported late, to keep `--help` quick."""
+"""Prints tables for people, spreadsheets and programs."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
+lazy from tabulate import tabulate
 
-if TYPE_CHECKING:
-    import pandas as pd
+from .messages import notify
+lazy from ..io import writing
 
-FORMATS = ("table", "csv", "json", "xlsx")
 _WIDTH, _INDENT = 100, 4 * " "
 
 
-def show(rows: Any, form: str) -> None:
+def show(rows: Any, form: str = "table") -> None:
     """Print a DataFrame or a list of dicts."""
-    import pandas as pd
-    from tabulate import tabulate
-
-    from ..io import writing
-
     frame = pd.DataFrame(rows)
     if form != "table":
         click.echo({"csv": writing.to_csv, "json": writing.to_json, "xlsx": writing.to_xlsx}[form](frame), nl=False)
         return
-    reasons = frame.pop("reason") if "reason" in frame else None
+    reasons = frame.pop("reason").fillna("") if "reason" in frame else None
     alignment = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
     cells = [list(map(_as_text, row)) for row in writing.values_of(frame)]
     table = tabulate(cells, list(map(str, frame)), disable_numparse=True, colalign=alignment if cells else None)
-    if reasons is None:
-        click.echo(table)
-        return
-    # A sentence is too long for a column, so it goes below its row.
-    lines = table.split("\n")
-    click.echo("\n".join(lines[:2]))
-    for line, reason in zip(lines[2:], reasons.fillna(""), strict=True):
+    for row, line in enumerate(table.split("\n"), start=-2):  # The heading takes two lines.
         click.echo(line)
-        say(_INDENT + reason, _INDENT)
+        if reasons is not None and row >= 0:  # A sentence is too long for a column, so it goes below its row.
+            say(_INDENT + reasons.iloc[row], _INDENT)
 
 
-def show_turtle(frame: pd.DataFrame, prefixes: Mapping[str, str], base: str | None) -> None:
-    """Print triples as RDF."""
-    from ..io import writing
+def show_triples(
+    frame: pd.DataFrame, form: str, prefixes: Mapping[str, str] | None = None, base: str | None = None
+) -> None:
+    """Print triples. If some rows have no answer, print their problems too, and exit with an error."""
+    if form == "ttl":
+        answers = frame.dropna(subset="score")
+        if "note" in answers and (noted := answers["note"].count()):
+            notify(f"Left out {noted:,} answers that a hierarchy implies or contradicts. Other formats mark them.")
+            answers = answers[answers["note"].isna()]
+        click.echo(writing.to_turtle(answers, prefixes, base), nl=False)
+    else:
+        show(_for_people(frame) if form == "table" else frame, form)
+    if "problem" in frame and (problems := frame["problem"].dropna().unique().tolist()):
+        notify("\n".join(problems))
+        sys.exit(1)
 
-    click.echo(writing.to_turtle(frame, prefixes, base), nl=False)
 
-
-def show_answers(frame: pd.DataFrame, form: str) -> None:
-    """Print triples. People get names in place of ids where there are any, and programs get both."""
-    if form == "table":
-        if "note" in frame and frame["note"].isna().all():
-            frame = frame.drop(columns="note")
-        named = {part: frame[f"{part}_name"] for part in ("head", "relation", "tail") if f"{part}_name" in frame}
-        frame = frame.assign(**{part: names.fillna(frame[part]) for part, names in named.items()})
-        frame = frame.drop(columns=[f"{part}_name" for part in named])
-    show(frame, form)
-
-
-def say(text: str, indent: str = "") -> None:
-    """Print a paragraph that may hold labels."""
-    click.echo(
-        textwrap.fill(_as_text(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
-    )
+def _for_people(triples: pd.DataFrame) -> pd.DataFrame:
+    """People get names in place of ids where there are any, while programs get both."""
+    shown = triples.drop(columns="problem", errors="ignore")
+    for role in ("head", "relation", "tail"):
+        if f"{role}_name" in shown:
+            shown[role] = shown.pop(f"{role}_name").fillna(shown[role])
+    return shown.drop(columns="note") if "note" in shown and shown["note"].isna().all() else shown
 
 
 def show_record(record: Mapping[str, Any], form: str) -> None:
     """Print one flat object."""
-    from ..io import writing
-
     if form == "json":
         click.echo(writing.to_json(record), nl=False)
     elif form == "table":
-        show([{"": key, "value": _as_text(value)} for key, value in record.items()], form)
+        show([{"": key, "value": _as_text(value)} for key, value in record.items()])
     else:
         show([record], form)
+
+
+def say(text: str, indent: str = "") -> None:
+    """Print a paragraph that may hold labels."""
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    click.echo(wrapper.fill(_as_text(text)))
 
 
 def _as_text(value: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+lazy import pyarrow.parquet as pq
 
 from .delimited import first_lines, read_delimited
 from .labels import PADDING

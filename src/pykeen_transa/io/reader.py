@@ -1,7 +1,9 @@
 """The one way in for triples: each source becomes a table, and the edges of all tables become one graph."""
 
+import csv
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -18,11 +20,13 @@ from .labels import NOTHING, Annotations, Known
 from .layout import Layout, Triples, check_layout
 from .objects import as_frame, as_table, dataset_parts, factory_table
 from .roles import ATTRIBUTES, ROLES, find
+from .source import as_utf8, read_bytes
 from .spelling import as_categories
 from .table import Request, Table, describe, refusing
 
 logger = logging.getLogger(__name__)
 
+_HEADER = "(?i)(candidate|entity|entitie|label|name|id|head|tail|subject|object|source|target|relation|node)s?(_id)?"
 _TURNED = {"head": "tail", "tail": "head", "head_type": "tail_type", "tail_type": "head_type"}
 #: The name of each source that the current call has read, and what it lacks.
 _sources: ContextVar[list[tuple[str, set[str]]] | None] = ContextVar("sources", default=None)
@@ -98,6 +102,15 @@ def read(
     reading = replace(reading, prefixes=prefixes, summary=_summarize(reading, name, parts, queries))
     logger.info("%s", reading.summary)
     return reading
+
+
+def read_labels(path: str | os.PathLike[str], known: Known, encoding: str | None = None) -> list[str]:
+    """Return a file's labels, one on each line. The `known` labels settle whether quotes and a header are part."""
+    with refusing(describe(path)):
+        lines = filter(None, map(str.strip, as_utf8(read_bytes(path), encoding).decode().split("\n")))
+    labels = [line if line[0] != '"' or known.recognizes(line) else next(csv.reader([line]))[0] for line in lines]
+    has_header = bool(labels) and re.fullmatch(_HEADER, labels[0]) is not None and not known.recognizes(labels[0])
+    return list(map(known.label, labels[has_header:]))
 
 
 def _is_source(item: object) -> bool:

@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 from typing import IO
 
 import numpy as np
-import webencodings
-from xopen import xopen
+lazy import webencodings
+lazy from xopen import xopen
 
 #: Far above a graph that fits in memory: 100 million triples take about 5 GB.
 MAX_BYTES, MAX_LINES, MAX_LINE_BYTES = 16 * 10**9, 500 * 10**6, 32 * 10**6

@@ -37,6 +37,11 @@ def _guarded(value: Any) -> Any:
     return f"'{value}" if is_risky else value
 
 
+def unguarded(cell: str) -> str:
+    """Take off the apostrophe that `to_csv` puts before a formula's sign."""
+    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell
+
+
 def to_json(value: pd.DataFrame | Mapping[str, Any]) -> bytes:
     """A frame becomes a list of records. What is missing or infinite becomes null."""
     if isinstance(value, pd.DataFrame):

@@ -11,8 +11,8 @@ from ..answers.prediction import complete
 from ..core.inverses import relation_of, row_of
 from ..graph.labels import COLUMNS
 from ..io.rows import verdict_of
-from ..io.verdicts import VerdictSheet, fact_of
 from ..trained import TrainedTransA
+from .sheet import VerdictSheet, fact_of
 
 #: The most matches of a search, likely links, facts of each kind, and rows of a list to go through.
 _MATCHES, _LINKS, _FACTS, _LISTED = 30, 10, 100, 200

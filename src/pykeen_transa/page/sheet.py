@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..files import check_writable, locked, replacing
-from .roles import ROLES, plain
-from .writing import to_csv
+from ..io.roles import ROLES, plain
+from ..io.writing import to_csv, unguarded
 
 type Row = dict[str, str]
 
@@ -47,7 +46,7 @@ class VerdictSheet:
                 "own above every other, with at most one for verdicts. Mend it, or choose another file."
             )
         blank = dict.fromkeys([*names, "verdict"], "")
-        return [blank | dict(zip(names, map(_unguarded, line), strict=False)) for line in lines]
+        return [blank | dict(zip(names, map(unguarded, line), strict=False)) for line in lines]
 
     def record(self, row: Mapping[str, str], symmetric: Container[str] = ()) -> None:
         """Add a row, or give its verdict to the rows that have its triple. The file is on disk when this returns."""
@@ -64,8 +63,3 @@ def fact_of(row: Mapping[str, str], symmetric: Container[str]) -> tuple[str, str
     """Return a row's triple, with the ends in order if its relation holds both ways."""
     head, relation, tail = (row[role] for role in ROLES)
     return (tail, relation, head) if relation in symmetric and tail < head else (head, relation, tail)
-
-
-def _unguarded(cell: str) -> str:
-    """Take off the apostrophe that `to_csv` puts before a formula's sign."""
-    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell
