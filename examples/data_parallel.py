@@ -1,13 +1,13 @@
-"""Train TransA on several CPU processes or GPUs, and print its filtered test MRR."""
+"""Train TransA with the recommended settings on several CPU processes or GPUs, and print its filtered test MRR."""
 
 import argparse
 from pathlib import Path
 
 import pytorch_lightning
-import torch
+from pykeen.datasets import get_dataset
 
-from pykeen_transa import TransAEvaluator
-from pykeen_transa.plugin.lightning import ShardedSLCWA, TransALightningCallback
+from pykeen_transa import TransAEvaluator, from_pipeline, recommended_options
+from pykeen_transa.plugin.lightning import SharedLitModule
 
 
 def main() -> None:
@@ -15,31 +15,27 @@ def main() -> None:
     parser.add_argument("--dataset", default="Kinships")
     parser.add_argument("--devices", type=int, default=2, help="how many processes")
     parser.add_argument("--accelerator", default="cpu", help="cpu or gpu")
-    parser.add_argument("--epochs", type=int, default=60)
-    parser.add_argument("--batch-size", type=int, default=1024, help="over all processes together")
+    parser.add_argument("--epochs", type=int, help="by default, as many as are recommended")
+    parser.add_argument("--batch-size", type=int, help="over all processes together")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--output", type=Path, help="where to save the model's state dict")
-    options = parser.parse_args()
+    parser.add_argument("--output", type=Path, help="where to save the model folder")
+    arguments = parser.parse_args()
 
-    module = ShardedSLCWA(
-        dataset=options.dataset,
-        model="TransA",
-        model_kwargs={
-            "loss": "NSSA",
-            "loss_kwargs": {"margin": 4},
-            "entity_constrainer": None,
-            "random_seed": options.seed,
-        },
-        negative_sampler_kwargs={"num_negs_per_pos": 8},
-        batch_size=options.batch_size // options.devices,
-        learning_rate=0.02,
-    )
+    dataset = get_dataset(dataset=arguments.dataset, dataset_kwargs={"create_inverse_triples": True})
+    options = recommended_options(dataset.training)
+    if arguments.batch_size:
+        options["training_kwargs"]["batch_size"] = arguments.batch_size
+    if arguments.epochs:
+        options["training_kwargs"]["num_epochs"] = arguments.epochs
+        if "lr_scheduler" in options:
+            options["lr_scheduler_kwargs"]["T_max"] = arguments.epochs
+
+    module = SharedLitModule(dataset=dataset, random_seed=arguments.seed, **options)
     trainer = pytorch_lightning.Trainer(
-        accelerator=options.accelerator,
-        devices=options.devices,
-        strategy="ddp" if options.devices > 1 else "auto",
-        callbacks=[TransALightningCallback()],
-        max_epochs=options.epochs,
+        accelerator=arguments.accelerator,
+        devices=arguments.devices,
+        strategy="ddp" if arguments.devices > 1 else "auto",
+        max_epochs=module.num_epochs,
         limit_val_batches=0,
         logger=False,
         enable_checkpointing=False,
@@ -47,14 +43,13 @@ def main() -> None:
     trainer.fit(module)
 
     if trainer.is_global_zero:
-        dataset = module.dataset
         known = [dataset.training.mapped_triples, dataset.validation.mapped_triples]
-        results = TransAEvaluator().evaluate(
-            module.model, dataset.testing.mapped_triples, additional_filter_triples=known
-        )
+        test = dataset.testing.mapped_triples
+        results = TransAEvaluator().evaluate(module.model, test, additional_filter_triples=known)
         print(f"Test MRR {results.get_metric('mrr'):.3f}")
-        if options.output:
-            torch.save(module.model.state_dict(), options.output)
+        if arguments.output:
+            trained = from_pipeline(model=module.model, training=dataset.training, validation=dataset.validation)
+            trained.save(arguments.output)
 
 
 if __name__ == "__main__":

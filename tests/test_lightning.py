@@ -1,6 +1,7 @@
 """Training through PyKEEN's Lightning modules."""
 
 import copy
+import math
 import os
 import subprocess
 import sys
@@ -12,26 +13,71 @@ import torch
 from ddp_run import make_module, make_trainer
 from helpers import assert_adapted, assert_close, assert_same_state, random_graph, random_model
 from pykeen.contrib.lightning import LCWALitModule, SLCWALitModule
+from pykeen.datasets import Nations
 from pykeen.models import ERModel
+from pykeen.pipeline import pipeline
 from pytorch_lightning.tuner import Tuner
 
-from pykeen_transa import adapting
+from pykeen_transa import TransAEvaluator, adapting, from_pipeline, recommended_options
 from pykeen_transa.plugin.adaptation import Adaptation
-from pykeen_transa.plugin.lightning import ShardedSLCWA, TransALightningCallback
+from pykeen_transa.plugin.lightning import ShardedSLCWA, SharedLitModule, TransALightningCallback
+from pykeen_transa.training import settings
 
 
-def test_two_processes_equal_one_that_is_given_their_batches(tmp_path):
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    """Gives what each of the two processes saved for a run."""
+    folder = tmp_path_factory.mktemp("ranks")
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "MASTER_ADDR": "127.0.0.1"}
-    subprocess.run([sys.executable, ddp_run.__file__, tmp_path], check=True, env=os.environ | loopback, timeout=200)
-    for name, options in ddp_run.RUNS.items():
-        assert_equals_one_process(*(torch.load(tmp_path / f"{name}-{rank}.pt") for rank in (0, 1)), options)
+    subprocess.run([sys.executable, ddp_run.__file__, folder], check=True, env=os.environ | loopback, timeout=300)
+    return lambda name: [torch.load(folder / f"{name}-{rank}.pt") for rank in (0, 1)]
 
 
-def assert_equals_one_process(first_rank, second_rank, options):
-    (epochs, state), (other_epochs, other_state) = first_rank, second_rank
+@pytest.mark.parametrize("name", ["full", "diagonal", "sparse"])
+def test_two_processes_take_the_shared_steps_of_one(two_ranks, name):
+    first, second = two_ranks(name)
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    model = ddp_run.train_shared(name).model
+    assert (model.metric_rule.form, model.sparse) == ("full" if name == "full" else "diagonal", name == "sparse")
+    assert_adapted(model)
+    torch.testing.assert_close(without_moments(first), without_moments(model.state_dict()), rtol=1e-3, atol=1e-3)
+
+
+def test_a_last_batch_of_one_triple_reaches_both_ranks(two_ranks):
+    torch.testing.assert_close(*two_ranks("short last batch"), rtol=0, atol=0)
+
+
+def test_the_shared_module_trains_as_the_pipeline_does_and_gives_a_model_to_answer_with():
+    dataset = Nations(create_inverse_triples=True)
+    options = settings.override(recommended_options(dataset.training), dim=16, epochs=8, seed=0)
+    module = SharedLitModule(dataset=dataset, **options)
+    trainer = make_trainer(max_epochs=module.num_epochs)
+    trainer.fit(module)
+    assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0)
+    assert trainer.callback_metrics["val_loss"] < math.log(dataset.num_entities)
+
+    known = [dataset.training.mapped_triples, dataset.validation.mapped_triples]
+    ours = TransAEvaluator().evaluate(module.model, dataset.testing.mapped_triples, additional_filter_triples=known)
+    assert ours.get_metric("mrr") == pytest.approx(pipeline(dataset=dataset, **options).get_metric("mrr"), abs=0.05)
+    assert len(from_pipeline(model=module.model, training=dataset.training).predict("usa", "embassy", k=2)) == 2
+
+
+def test_the_shared_module_refuses_another_loop():
+    with pytest.raises(ValueError, match="training_loop must be 'shared', but got 'LCWA'"):
+        SharedLitModule(training_loop="LCWA")
+
+
+def without_moments(state):
+    """The ranks' gradients for W are added and not averaged. No rule depends on that factor, but the moments do."""
+    return {name: tensor for name, tensor in state.items() if not name.endswith("moments")}
+
+
+@pytest.mark.parametrize("name", ddp_run.RUNS)
+def test_two_slcwa_processes_equal_one_that_is_given_their_batches(two_ranks, name):
+    (epochs, state), (other_epochs, other_state) = two_ranks(name)
     torch.testing.assert_close(state, other_state, rtol=0, atol=0)
 
-    module = make_module(**options)
+    module = make_module(**ddp_run.RUNS[name])
     model, training = module.model, module.dataset.training
     optimizer = module.configure_optimizers()
     assert len(epochs) == 3
@@ -46,9 +92,7 @@ def assert_equals_one_process(first_rank, second_rank, options):
                 optimizer.step()
                 model.post_parameter_update()
     assert_adapted(model)
-    # The ranks' gradients for W are added and not averaged. No rule depends on that factor, but the moments hold it.
-    weights = {name: tensor for name, tensor in model.state_dict().items() if not name.endswith("moments")}
-    torch.testing.assert_close({name: state[name] for name in weights}, weights, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(without_moments(state), without_moments(model.state_dict()), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "rule"), [(SLCWALitModule, "paper"), (LCWALitModule, "loss"), (ShardedSLCWA, "step")])

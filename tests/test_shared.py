@@ -13,6 +13,7 @@ from pykeen.triples import CoreTriplesFactory
 
 from pykeen_transa import SharedTrainingLoop, TransA, adapting, recommended_options
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.plugin import shared_loop
 from pykeen_transa.plugin.adaptation import Adaptation
 from pykeen_transa.training import settings
 
@@ -44,7 +45,7 @@ def test_an_epoch_asks_each_query_once_and_leaves_other_answers_in_the_pool_alon
         expected = [(h, r, t) in known or (h == t and r % 2 == 1) for h, r, t in neighbours]
         assert batch.own_excluded.flatten().tolist() == expected
         is_loop = (batch.pool == batch.anchors[..., None]) & (batch.rows[..., None] % 2 == 1)
-        assert torch.equal(batch.pool_excluded, is_loop | (batch.pool == batch.own[..., :1]))
+        assert torch.equal(batch.excluded()[..., 3:], is_loop | (batch.pool == batch.own[..., :1]))
     assert sorted(asked) == sorted(facts * (2 - inverse))
 
 
@@ -97,7 +98,7 @@ def test_the_loss_and_all_gradients_equal_the_formulas(backend, threads, dim, ne
     h, r, t = triples.unbind(dim=-1)
     f = (weights[r] * (entities[h] + relations[r] - entities[t]) ** 2).sum(dim=-1)
     logits = (-f if model.interaction.power_norm else -f.sqrt()) + torch.cat([torch.zeros(3), batch.offsets])
-    logits[..., 1:][torch.cat([batch.own_excluded, batch.pool_excluded], dim=2)] = -math.inf
+    logits[..., 1:][batch.excluded()] = -math.inf
     expected = -logits.log_softmax(dim=2)[..., 0].mean()
     (3 * expected).backward()
 
@@ -114,8 +115,8 @@ def test_the_loss_and_all_gradients_equal_the_formulas(backend, threads, dim, ne
 def test_both_sides_score_their_own_triples_under_a_full_matrix():
     loop, batches = loop_and_batches(random_graph(), {"metric_form": "full", "metric_start": "ones"}, 9, negatives=5)
     batch = next(iter(batches))
-    for scores, answers in zip(loop._scores(batch), (batch.own, batch.pool), strict=True):
-        assert_close(scores, oracle_scores(loop.model, as_triples(batch, answers)))
+    triples = torch.cat([as_triples(batch, batch.own), as_triples(batch, batch.pool)], dim=2)
+    assert_close(shared_loop._scores(loop.model, batch, mode=None), oracle_scores(loop.model, triples))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +179,7 @@ def test_the_papers_rule_sums_over_the_batchs_own_negatives(form, monkeypatch):
     batch, adaptation = next(iter(batches)), Adaptation(loop.model, graph)
     adaptation.finish_batch(batch)
     triples = torch.cat([as_triples(batch, batch.own), as_triples(batch, batch.pool)], dim=2).flatten(0, 1)
-    kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
+    kept = ~batch.excluded().flatten(0, 1)
     expected = torch.zeros(4, 5, 5)
     for own, own_kept in zip(triples, kept, strict=True):
         a = torch.from_numpy(np.stack([magnitudes(loop.model, triple) for triple in own]))

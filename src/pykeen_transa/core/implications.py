@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 lazy from scipy import sparse
 
-#: A relation implies another if the other has over this share of its pairs, with `_DOUBT` added to their number.
-_CONFIDENCE, _DOUBT = 0.5, 5
+#: A relation implies another if the other has over this share of its pairs, with `_SMOOTHING` added to their number.
+_CONFIDENCE, _SMOOTHING = 0.5, 5
 
 
 def implied_answers(anchors: Tensor, kinds: Tensor, answers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -17,7 +17,7 @@ def implied_answers(anchors: Tensor, kinds: Tensor, answers: Tensor) -> tuple[Te
     keys, pairs = (anchors << 32 | answers).cpu().unique(return_inverse=True)
     edges = sparse.csr_array((np.ones(len(pairs), np.int64), (pairs.numpy(), kinds.cpu().numpy()))).sign()
     overlaps = (edges.T @ edges).tocoo()
-    sure = overlaps.data > _CONFIDENCE * (edges.sum(axis=0)[overlaps.row] + _DOUBT)
+    sure = overlaps.data > _CONFIDENCE * (edges.sum(axis=0)[overlaps.row] + _SMOOTHING)
     rules = sparse.csr_array((overlaps.data[sure], (overlaps.row[sure], overlaps.col[sure])), shape=overlaps.shape)
     implied = ((edges @ rules).sign() > edges).tocoo()
     keys = keys[torch.from_numpy(implied.row).long()].to(anchors.device)

@@ -4,22 +4,49 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..core.implications import implied_answers
-from ..core.shared_batch import SharedBatch
+
+
+class SharedBatch(NamedTuple):
+    """b queries for each of s sides. Side 0 asks for tails, and side 1, if there is one, for heads."""
+
+    #: (s, b): the entity that a query gives, and its relation by the model's own ids.
+    anchors: Tensor
+    rows: Tensor
+    #: (s, b): the anchor if it is no negative, as under an irreflexive relation, and else -1.
+    barred: Tensor
+    #: (s, b, 1 + k): the true answer, and then the query's own negatives.
+    own: Tensor
+    #: (s, b, k): those of its own negatives that do not count.
+    own_excluded: Tensor
+    #: (n,): the negatives that all queries share, and what a softmax should add to their scores.
+    pool: Tensor
+    offsets: Tensor
+
+    def excluded(self) -> Tensor:
+        """Say which of each query's k + n negatives do not count. In the pool, those are `barred` and the answer."""
+        in_pool = (self.pool == self.barred[..., None]) | (self.pool == self.own[..., :1])
+        return torch.cat([self.own_excluded, in_pool], dim=2)
+
+    def part(self, start: int, stop: int) -> SharedBatch:
+        """Return some of each side's queries."""
+        *by_query, pool, offsets = self
+        return SharedBatch._make([*(values[:, start:stop] for values in by_query), pool, offsets])
 
 
 @dataclass(frozen=True)
 class PoolOptions:
     """What a batch's negatives are. Each field is an option of the shared training loop."""
 
-    negatives: int
-    by_degree: float
-    stand_in: float
-    neighbours: int
+    negatives: int = 256
+    by_degree: float = 0.5
+    stand_in: float = 0.0
+    neighbours: int = 0
 
     def __post_init__(self) -> None:
         for name, least in (("negatives", 1), ("neighbours", 0)):
@@ -84,8 +111,7 @@ class SharedBatches:
         spared = _holds(self._spared, query_ids[..., None] * self.entities + neighbours)
         own_excluded = (neighbours == barred[..., None]) | spared
         own = torch.cat([truths[..., None], neighbours], dim=2)
-        pool_excluded = (pool == barred[..., None]) | (pool == truths[..., None])
-        return SharedBatch(anchors, rows, own, pool, offsets, own_excluded, pool_excluded)
+        return SharedBatch(anchors, rows, barred, own, own_excluded, pool, offsets)
 
     def _draw_pool(self) -> tuple[Tensor, Tensor]:
         size = self.options.negatives

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..core.inverses import both_directions
-from ..core.shared_batch import SharedBatch
 from ..core.update import require_finite
+from ..ops.negatives import SharedBatch
 from ..ops.pairwise import pairwise_distances
 from ..ops.triples import add_outer_products_, residual_distances
 from .memory import require_room_for_matrices
@@ -154,7 +154,7 @@ class Adaptation:
         residuals = (queries[:, None] - own.flatten(0, 1)).flatten(0, 1)
         to_own = residual_distances(residuals, rows.repeat_interleave(own.shape[2]), model.metric_weights, totals)
         to_pool = pairwise_distances(queries, rows, model.metric_weights, pool, totals, num_entities=model.num_entities)
-        kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
+        kept = ~batch.excluded().flatten(0, 1)
         torch.cat([to_own.view(len(rows), -1), to_pool], dim=1).backward(_paper_weights(kept.to(totals.dtype)))
 
 

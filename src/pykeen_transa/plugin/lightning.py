@@ -6,13 +6,87 @@ from typing import Any
 
 import pytorch_lightning
 import torch
+from class_resolver import HintOrType, OptionalKwargs
 from pykeen.contrib.lightning import LitModule, SLCWALitModule
+from pykeen.losses import Loss
+from pykeen.lr_schedulers import lr_scheduler_resolver
+from pykeen.triples import CoreTriplesFactory
 from pykeen.triples.instances import BatchedSLCWAInstances
 from pytorch_lightning import LightningModule, Trainer
+from torch import Tensor
+from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
 
+from ..ops.negatives import PoolOptions, SharedBatch
 from .adaptation import Adaptation
 from .model import TransA
+from .shared_loop import shared_batches, shared_loss
+
+
+class SharedLitModule(LitModule):
+    """The loop with shared negatives: ``SharedLitModule(dataset=dataset, **recommended_options(dataset.training))``.
+
+    All ranks draw the same batch, and each takes its part of the queries. So the batch size counts all ranks together,
+    and any number of them takes the steps that one would. The module brings its own :class:`TransALightningCallback`.
+    """
+
+    def __init__(
+        self,
+        *,
+        model_kwargs: OptionalKwargs = None,
+        loss: HintOrType[Loss] = None,
+        loss_kwargs: OptionalKwargs = None,
+        optimizer_kwargs: OptionalKwargs = None,
+        lr_scheduler: HintOrType[LRScheduler] = None,
+        lr_scheduler_kwargs: OptionalKwargs = None,
+        training_loop: str = "shared",
+        training_loop_kwargs: OptionalKwargs = None,
+        training_kwargs: OptionalKwargs = None,
+        random_seed: int | None = None,
+        evaluator: object = None,
+        **kwargs: Any,
+    ) -> None:
+        """Take the options of PyKEEN's ``LitModule``, and these of its ``pipeline``.
+
+        :param training_kwargs: ``batch_size``, ``label_smoothing`` and ``num_epochs``. Give the last one, which is kept
+            as :attr:`num_epochs`, to the trainer as ``max_epochs``.
+        :param evaluator: Ignored, as Lightning reports only the validation loss.
+        """
+        if training_loop != "shared":
+            raise ValueError(f"training_loop must be 'shared', but got {training_loop!r}. For sLCWA, use ShardedSLCWA.")
+        training, optimizer = dict(training_kwargs or {}), dict(optimizer_kwargs or {})
+        num_epochs = training.pop("num_epochs", None)
+        if "lr" in optimizer:
+            training["learning_rate"] = optimizer.pop("lr")
+        model = {"loss": loss, "loss_kwargs": loss_kwargs, "random_seed": random_seed, **(model_kwargs or {})}
+        super().__init__(model_kwargs=model, optimizer_kwargs=optimizer, **training, **kwargs)
+        self.num_epochs, self.pool_options = num_epochs, PoolOptions(**(training_loop_kwargs or {}))
+        self.lr_scheduler, self.lr_scheduler_kwargs = lr_scheduler, lr_scheduler_kwargs
+
+    def configure_callbacks(self) -> list[pytorch_lightning.Callback]:
+        return [TransALightningCallback()] if isinstance(self.model, TransA) else []
+
+    def configure_optimizers(self) -> Any:
+        optimizer = super().configure_optimizers()
+        scheduler = lr_scheduler_resolver.make_safe(self.lr_scheduler, self.lr_scheduler_kwargs, optimizer=optimizer)
+        return optimizer if scheduler is None else ([optimizer], [scheduler])
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(_common_seed(self.trainer))
+
+    def on_before_batch_transfer(self, batch: SharedBatch, dataloader_idx: int) -> SharedBatch:
+        size, rank, ranks = batch.anchors.shape[1], self.global_rank, self.trainer.world_size
+        start, stop = size * rank // ranks, size * (rank + 1) // ranks
+        # Every rank must take the step, even if the last batch has fewer queries than there are ranks.
+        return batch.part(start, max(stop, start + 1))
+
+    def _dataloader(self, triples_factory: CoreTriplesFactory, shuffle: bool = False) -> Any:
+        return shared_batches(self.model, triples_factory, self.pool_options, self.batch_size)
+
+    def _step(self, batch: SharedBatch, prefix: str) -> Tensor:
+        loss = shared_loss(self.model, batch, self.label_smoothing, self.mode)
+        self.log(f"{prefix}_loss", loss, batch_size=batch.anchors.shape[1], sync_dist=not self.training)
+        return loss
 
 
 class TransALightningCallback(pytorch_lightning.Callback):
@@ -70,9 +144,13 @@ def _checked_model(trainer: Trainer, module: LightningModule) -> TransA:
         raise ValueError("TransALightningCallback needs one of PyKEEN's Lightning modules with model='TransA'")
     if trainer.world_size > 1 and isinstance(module, SLCWALitModule) and not isinstance(module, ShardedSLCWA):
         raise ValueError("PyKEEN's SLCWALitModule gives every rank all triples. Use ShardedSLCWA in its place.")
-    if trainer.world_size > 1 and model.sparse:
-        raise ValueError("Data-parallel training needs sparse=False.")
+    if trainer.world_size > 1 and model.sparse and trainer.strategy.root_device.type != "cpu":
+        raise ValueError("Only CPU processes can exchange sparse gradients. On several GPUs, set sparse=False.")
     return model
+
+
+def _common_seed(trainer: Trainer) -> int:
+    return trainer.strategy.broadcast(int(torch.randint(2**31, ())))
 
 
 class ShardedSLCWA(SLCWALitModule):
@@ -99,7 +177,7 @@ class _Shard(BatchedSLCWAInstances):
     def iter_triple_ids(self) -> Any:
         trainer = self.module.trainer
         # All ranks draw one order. They must take equally many steps, so up to one triple per rank sits an epoch out.
-        seed = trainer.strategy.broadcast(int(torch.randint(2**31, ())))
+        seed = _common_seed(trainer)
         order = torch.randperm(len(self.mapped_triples), generator=torch.Generator().manual_seed(seed))
         own = order[: len(order) - len(order) % trainer.world_size][trainer.global_rank :: trainer.world_size]
         # Ranks that were seeded alike would otherwise draw the same negatives.

@@ -1,18 +1,19 @@
-"""A training loop in which a batch's queries share their negatives."""
+"""A training loop in which a batch's queries share their negatives. Lightning's module takes the same step."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
 from pykeen.losses import CrossEntropyLoss
+from pykeen.models import Model
 from pykeen.training import NonFiniteLossError, TrainingLoop, training_loop_resolver
 from pykeen.triples import CoreTriplesFactory
+from pykeen.typing import InductiveMode
 from torch import Tensor
 
 from ..core.inverses import both_directions
-from ..core.shared_batch import SharedBatch
-from ..ops.negatives import PoolOptions, SharedBatches
-from ..ops.shared import DiagonalScore, can_fuse, cross_entropy, fused_cross_entropy
+from ..ops.negatives import PoolOptions, SharedBatch, SharedBatches
+from ..ops.shared import can_fuse, cross_entropy, fused_cross_entropy
 from .model import TransA
 from .representations import is_plain_table
 
@@ -54,11 +55,7 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
     ) -> Any:
         if sampler is not None:
             raise ValueError(f"training_loop='shared' takes no sampler={sampler!r}. Use training_loop='sLCWA'.")
-        triples = triples_factory.mapped_triples.to(self.device)
-        sides = [both_directions(triples)] if triples_factory.create_inverse_triples else [triples, triples.flip(1)]
-        irreflexive_rows = self.model.irreflexive_rows if isinstance(self.model, TransA) else None
-        entities = triples_factory.num_entities
-        return SharedBatches(sides, entities, irreflexive_rows, self.pool_options, batch_size, drop_last)
+        return shared_batches(self.model, triples_factory, self.pool_options, batch_size, drop_last)
 
     @staticmethod
     def _get_batch_size(batch: SharedBatch) -> int:
@@ -94,55 +91,73 @@ class SharedTrainingLoop(TrainingLoop[SharedBatch]):
     def _process_batch(
         self, batch: SharedBatch, start: int, stop: int, label_smoothing: float = 0.0, slice_size: int | None = None
     ) -> Tensor:
-        batch = batch.part(start, stop)
-        if type(self.loss) is CrossEntropyLoss:
-            loss = self._cross_entropy(batch, label_smoothing)
-        else:
-            loss = self._other_loss(batch, label_smoothing)
-        return loss + self.model.collect_regularization_term()
-
-    def _cross_entropy(self, batch: SharedBatch, label_smoothing: float) -> Tensor:
-        factor = 1 / batch.anchors.numel() if self.loss.reduction == "mean" else 1.0
-        model = self.model
-        # A subclass may score in its own way.
-        if type(model) is TransA and can_fuse(model.metric_weights, model.num_entities) and not label_smoothing:
-            entities = model.entity_representations[0]
-            if is_plain_table(entities) and entities.regularizer is None and not model.sparse:
-                vectors = model.entity_vectors  # Copying the batch's rows would take as long as scoring them.
-            else:
-                ids, batch = batch.listed()
-                vectors = entities(ids)
-            translations = model.relation_representations[0](batch.rows)
-            score = DiagonalScore(model.metric_weights, model.interaction.power_norm, model.supervision.metric_gradient)
-            return fused_cross_entropy(vectors, translations, batch, score, factor)
-        return factor * cross_entropy(*self._scores(batch), batch, label_smoothing)
-
-    def _other_loss(self, batch: SharedBatch, label_smoothing: float) -> Tensor:
-        scores = torch.cat(self._scores(batch), dim=2).flatten(0, 1)
-        kept = ~torch.cat([batch.own_excluded, batch.pool_excluded], dim=2).flatten(0, 1)
-        return self.loss.process_slcwa_scores(
-            positive_scores=scores[:, :1],
-            negative_scores=scores[:, 1:][kept],
-            label_smoothing=label_smoothing,
-            batch_filter=kept,
-            num_entities=self.model.num_entities,
-        )
-
-    def _scores(self, batch: SharedBatch) -> tuple[Tensor, Tensor]:
-        """Return the scores of `batch.own` and of `batch.pool`."""
-        own_scores, pool_scores = [], []
-        for side, (anchors, rows, own) in enumerate(zip(batch.anchors, batch.rows, batch.own, strict=True)):
-            triples = torch.stack(torch.broadcast_tensors(anchors[:, None], rows[:, None], own), dim=2).flatten(0, 1)
-            own_scores.append(self.model.score_hrt(triples.flip(1) if side else triples, mode=self.mode).view_as(own))
-            if side:
-                scores = self.model.score_h(torch.stack([rows, anchors], dim=1), heads=batch.pool, mode=self.mode)
-            else:
-                scores = self.model.score_t(torch.stack([anchors, rows], dim=1), tails=batch.pool, mode=self.mode)
-            pool_scores.append(scores)
-        return torch.stack(own_scores), torch.stack(pool_scores)
+        return shared_loss(self.model, batch.part(start, stop), label_smoothing, self.mode)
 
     def _slice_size_search(self, **kwargs: Any) -> int:
         raise MemoryError("Not even one query fits in memory with its pool. Lower training_loop_kwargs' negatives.")
+
+
+def shared_batches(
+    model: Model, triples_factory: CoreTriplesFactory, options: PoolOptions, batch_size: int, drop_last: bool = False
+) -> SharedBatches:
+    """Return an epoch's batches, on the model's device."""
+    triples = triples_factory.mapped_triples.to(model.device)
+    sides = [both_directions(triples)] if model.use_inverse_triples else [triples, triples.flip(1)]
+    irreflexive_rows = model.irreflexive_rows if isinstance(model, TransA) else None
+    return SharedBatches(sides, triples_factory.num_entities, irreflexive_rows, options, batch_size, drop_last)
+
+
+def shared_loss(model: Model, batch: SharedBatch, label_smoothing: float, mode: InductiveMode | None) -> Tensor:
+    """Return the model's loss on a batch, with its regularizers' term."""
+    factor = 1 / batch.anchors.numel() if model.loss.reduction == "mean" else 1.0
+    if type(model.loss) is not CrossEntropyLoss:
+        loss = _any_loss(model, _scores(model, batch, mode), batch, label_smoothing)
+    # A subclass may score in its own way.
+    elif type(model) is TransA and can_fuse(model.metric_weights, model.num_entities) and not label_smoothing:
+        loss = _fused_loss(model, batch, factor)
+    else:
+        loss = factor * cross_entropy(_scores(model, batch, mode), batch, label_smoothing)
+    return loss + model.collect_regularization_term()
+
+
+def _any_loss(model: Model, scores: Tensor, batch: SharedBatch, label_smoothing: float) -> Tensor:
+    scores, kept = scores.flatten(0, 1), ~batch.excluded().flatten(0, 1)
+    return model.loss.process_slcwa_scores(
+        positive_scores=scores[:, :1],
+        negative_scores=scores[:, 1:][kept],
+        label_smoothing=label_smoothing,
+        batch_filter=kept,
+        num_entities=model.num_entities,
+    )
+
+
+def _fused_loss(model: TransA, batch: SharedBatch, factor: float) -> Tensor:
+    entities, translations = model.entity_representations[0], model.relation_representations[0](batch.rows)
+    # Looking up the batch's rows would take as long as scoring them.
+    reads_table = is_plain_table(entities) and entities.regularizer is None and not model.sparse
+    return fused_cross_entropy(
+        model.entity_vectors if reads_table else entities,
+        translations,
+        model.metric_weights,
+        batch,
+        model.supervision.metric_gradient,
+        power_norm=model.interaction.power_norm,
+        factor=factor,
+    )
+
+
+def _scores(model: Model, batch: SharedBatch, mode: InductiveMode | None) -> Tensor:
+    """Return the scores of `batch.own` and then of `batch.pool`."""
+    scores = []
+    for asks_for_heads, (anchors, rows, own) in enumerate(zip(batch.anchors, batch.rows, batch.own, strict=True)):
+        triples = torch.stack(torch.broadcast_tensors(anchors[:, None], rows[:, None], own), dim=2).flatten(0, 1)
+        own_scores = model.score_hrt(triples.flip(1) if asks_for_heads else triples, mode=mode)
+        if asks_for_heads:
+            pool_scores = model.score_h(torch.stack([rows, anchors], dim=1), heads=batch.pool, mode=mode)
+        else:
+            pool_scores = model.score_t(torch.stack([anchors, rows], dim=1), tails=batch.pool, mode=mode)
+        scores.append(torch.cat([own_scores.view_as(own), pool_scores], dim=1))
+    return torch.stack(scores)
 
 
 training_loop_resolver.register(SharedTrainingLoop, raise_on_conflict=False)

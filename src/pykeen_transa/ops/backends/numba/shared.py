@@ -5,15 +5,16 @@ the relation, so it and its gradients are small products outside the kernel. Wit
 left: u C', g C and u' g. A query's own candidates are scored directly, as the expansion cancels for near pairs.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
-from ....core.shared_batch import SharedBatch
+from ...negatives import SharedBatch
 from .memory import empty
 from .simd import (
     LANES,
@@ -46,15 +47,6 @@ _BLOCK = 96
 _EXCLUDED = -1e30
 
 
-class Gradients(NamedTuple):
-    """Those of the arguments, and those of the weights in the distinct `rows`."""
-
-    vectors: Tensor
-    translations: Tensor
-    rows: Tensor
-    weights: Tensor
-
-
 class _Queries(NamedTuple):
     #: The queries from this one on ask for heads, and so subtract their translation.
     first_head: int
@@ -67,7 +59,8 @@ class _Queries(NamedTuple):
     slots: ndarray
     weights: ndarray
     own_excluded: ndarray
-    pool_excluded: ndarray
+    #: The ids of the two entities that do not count in the query's pool.
+    not_in_pool: ndarray
 
 
 class _Pool(NamedTuple):
@@ -76,6 +69,7 @@ class _Pool(NamedTuple):
     by_dimension: ndarray
     #: w . c^2, by relation.
     squares: ndarray
+    ids: ndarray
     offsets: ndarray
 
 
@@ -91,30 +85,62 @@ class _Results(NamedTuple):
     pool: ndarray
 
 
-def loss_and_gradients(
-    vectors: Tensor, translations: Tensor, batch: SharedBatch, weights: Tensor, power_norm: bool, factor: float
-) -> tuple[Tensor, Gradients]:
-    """See `ops.shared.fused_cross_entropy`."""
-    count, size, dim = batch.anchors.numel(), len(batch.pool), vectors.shape[1]
+class CrossEntropy(torch.autograd.Function):
+    """The forward pass makes the gradients too, and the backward pass only scales them."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, translations: Tensor, metric_gradient: Tensor | None, *rest: Any) -> Tensor:
+        ctx.metric_gradient = metric_gradient
+        loss, ctx.rows, *ctx.gradients = _loss_and_gradients(vectors, translations, *rest)
+        return loss
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        # Autograd would copy a gradient that is still held here.
+        gradients, ctx.gradients = ctx.gradients, None
+        if upstream != 1:  # It hardly ever is, and these tensors are large.
+            gradients = [upstream * gradient for gradient in gradients]
+        for_vectors, for_translations, for_weights = gradients
+        if ctx.metric_gradient is not None:
+            ctx.metric_gradient.index_add_(0, ctx.rows, for_weights)
+        return for_vectors, for_translations, None, None, None, None, None, None
+
+
+def _loss_and_gradients(
+    vectors: Tensor,
+    translations: Tensor,
+    places: list[Tensor],
+    batch: SharedBatch,
+    weights: Tensor,
+    power_norm: bool,
+    factor: float,
+) -> tuple[Tensor, ...]:
+    """Return the loss, the batch's distinct relations, and the gradients of vectors, translations and their weights.
+
+    `places` holds the rows of `vectors` for the batch's anchors, its own candidates and its pool.
+    """
+    if any(rows.min() < 0 or rows.max() >= len(vectors) for rows in places):  # The kernel checks no bounds.
+        raise IndexError(f"The triples have an entity id outside the model's 0 to {len(vectors) - 1}")
+    anchors, own, pool_rows = places
+    count, size, dim = len(anchors), len(pool_rows), vectors.shape[1]
     width, span = round_up(dim, LANES), round_up(size, LANES)
     rows, slots = batch.rows.flatten().unique(return_inverse=True)
     weights = weights[rows]
-    pool = pad(vectors[batch.pool], (0, 0, 0, span - size))
+    pool = pad(vectors[pool_rows], (0, 0, 0, span - size))
     squares = pool.square()
 
-    masks = batch.own_excluded.flatten(0, 1), batch.pool_excluded.flatten(0, 1)
-    ids = batch.anchors.flatten(), batch.own.flatten(0, 1)
-    if any(own.min() < 0 or own.max() >= len(vectors) for own in ids):  # The kernel checks no bounds.
-        raise IndexError(f"The triples have an entity id outside the model's 0 to {len(vectors) - 1}")
-    queries = _Queries(batch.anchors.shape[1], *_arrays(vectors, *ids, translations, slots, weights, *masks))
+    excluded = batch.own_excluded.flatten(0, 1), torch.stack([batch.barred, batch.own[..., 0]], dim=2).flatten(0, 1)
+    by_query = _arrays(vectors, anchors, own.view(count, -1), translations, slots, weights, *excluded)
+    queries = _Queries(batch.anchors.shape[1], *by_query)
     by_entity = pool.view(-1, LANES, dim).mT
     by_dimension = pad(pool, (0, width - dim)).view(span, -1, LANES).transpose(0, 1)
-    packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.offsets.float()))
+    packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.pool, batch.offsets.float()))
     losses, translation_gradient = empty(count), empty(*translations.shape)
-    by_query = losses, empty(count, dim), empty(*queries.own.shape), translation_gradient
+    outputs = losses, empty(count, dim), empty(*queries.own.shape), translation_gradient
     shapes = (len(rows), span), (len(rows), dim), (dim, span)
     by_part = [empty(torch.get_num_threads(), *shape).zero_() for shape in shapes]
-    results = _Results(*_arrays(*by_query, *by_part))
+    results = _Results(*_arrays(*outputs, *by_part))
     run_in_parts(
         _step,
         queries,
@@ -129,9 +155,9 @@ def loss_and_gradients(
     vector_gradient = empty(*vectors.shape)
     run_in_parts(_gather_gradients, queries, results, vector_gradient, work=16 * queries.own.size * dim)
     slopes, weight_gradient, products = (parts.sum(dim=0) for parts in by_part)
-    vector_gradient.index_add_(0, batch.pool, 2 * (pool * (slopes.T @ weights) - products.T)[:size])
+    vector_gradient.index_add_(0, pool_rows, 2 * (pool * (slopes.T @ weights) - products.T)[:size])
     weight_gradient.addmm_(slopes, squares)
-    return factor * losses.sum(), Gradients(vector_gradient, translation_gradient, rows, weight_gradient)
+    return factor * losses.sum(), rows, vector_gradient, translation_gradient, weight_gradient
 
 
 def _arrays(*tensors: Tensor) -> list[ndarray]:
@@ -216,10 +242,11 @@ def _score_pool(
     own_term = splat(total(own_term))
     # Below this, f is only rounding, which the root's slope would blow up.
     floor = multiply_add(own_term, splat(1e-6), splat(1e-20))
-    excluded, offsets = queries.pool_excluded[query], pool.offsets
+    barred, answer = queries.not_in_pool[query, 0], queries.not_in_pool[query, 1]
+    ids, offsets = pool.ids, pool.offsets
     for j in range(size):
         offset = offsets[j]
-        logits[j] = np.float32(_EXCLUDED) if excluded[j] else offset
+        logits[j] = np.float32(_EXCLUDED) if (ids[j] == barred) | (ids[j] == answer) else offset
     for j in range(size, span):
         logits[j] = _EXCLUDED
     squares, scores = at(pool.squares, queries.slots[query] * span), at(logits, 0)
@@ -286,13 +313,7 @@ def _exp(x: Vector) -> Vector:
 
 @inline
 def _write_gradients(
-    queries: _Queries,
-    out: _Results,
-    part: int,
-    query: int,
-    q: Pointer,
-    pull: Pointer,
-    pool_slope: float,
+    queries: _Queries, out: _Results, part: int, query: int, q: Pointer, pull: Pointer, pool_slope: float
 ) -> None:
     """`pull` is the query's g C, and `pool_slope` the sum of its g."""
     dim, slot = queries.weights.shape[1], queries.slots[query]
