@@ -5,7 +5,7 @@ import pytest
 
 from pykeen_transa import UnknownLabelError, read_triples
 from pykeen_transa.graph.labels import Labels
-from pykeen_transa.graph.names import Names
+from pykeen_transa.io.labels import Annotations
 from pykeen_transa.io.reader import read
 
 LABELS = Labels(pd.Index(["1", "2", "3", "4", "cold"], dtype=object), pd.Index(["1", "CtD"], dtype=object))
@@ -13,7 +13,7 @@ BY_ID = {"1": "Aspirin", "2": "pain, chronic", "3": "cold", "4": "Théine"}
 
 
 def test_a_name_finds_its_id_but_an_id_wins():
-    labels = LABELS.with_names(Names(BY_ID | {"CtD": "treats"}))
+    labels = LABELS.annotated(Annotations(names=BY_ID, relation_names={"CtD": "treats"}))
     asked = ["1", "Aspirin", "aspirin", "The\u0301ine", "cold"]
     assert [labels.entities[labels.find("head", label)] for label in asked] == ["1", "1", "1", "4", "cold"]
     rows = pd.DataFrame([["Aspirin", "treats", "nothing"]], columns=["head", "relation", "tail"])
@@ -22,7 +22,7 @@ def test_a_name_finds_its_id_but_an_id_wins():
 
 
 def test_a_shared_name_lists_its_ids_and_an_unknown_one_its_closest():
-    labels = LABELS.with_names(Names({"1": "Aspirin", "2": "CAT", "3": "CAT", "4": "cat"}))
+    labels = LABELS.annotated(Annotations(names={"1": "Aspirin", "2": "CAT", "3": "CAT", "4": "cat"}))
     assert labels.find("tail", "cat") == 3
     with pytest.raises(UnknownLabelError, match="'CAT' is the name of 2 ids: '2', '3'"):
         labels.find("tail", "CAT")

@@ -17,10 +17,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pykeen.datasets import Nations
 
-from pykeen_transa import ModelFolderError, files, from_pipeline, load
+from pykeen_transa import ModelFolderError, TransA, files, from_pipeline, load
 from pykeen_transa.features.paths import Paths
 from pykeen_transa.storage import folder
-from pykeen_transa.storage.contents import Contents
 
 VERSION_1 = Path(__file__).parent / "data" / "model-v1"
 
@@ -40,13 +39,37 @@ def trained(request):
     return convert(request.param)
 
 
-def test_a_new_process_gives_the_same_answers(tmp_path):
-    call = "predict_many([['usa', 'ngo', '?'], ['?', 'ngo', 'uk'], ['usa', '?', 'uk']], include_known=True).to_csv()"
-    for inverse in (False, True):
-        convert(inverse).save(tmp_path / str(inverse))
-    code = f"import sys, pykeen_transa\nfor folder in sys.argv[1:]: print(pykeen_transa.load(folder).{call}, end='')"
-    expected = "".join(eval(f"convert({inverse}).{call}") for inverse in (False, True))
-    assert run_python(code, tmp_path / "False", tmp_path / "True") == expected
+ANSWERING = """
+import sys
+from pykeen_transa import load
+from pykeen_transa.cli import main
+
+*folders, queries = sys.argv[1:]
+for folder in folders:
+    load(folder).predict_many(queries, include_known=True).to_csv(f"{folder}.csv")
+for command, *options in map(str.split, sys.stdin):
+    main([command, folders[-1], *options], standalone_mode=False)
+print([name for name in ("pykeen", "sklearn", "optuna", "scipy.stats") if name in sys.modules])
+"""
+QUESTIONS = """predict --head usa --relation ngo --reasons
+discover --relation ngo
+similar usa
+explain --head usa --relation ngo --tail uk
+evaluate
+"""
+
+
+def test_a_new_process_gives_the_same_answers_and_imports_no_pykeen(tmp_path):
+    queries, models = (
+        tmp_path / "queries.tsv",
+        {tmp_path / "full": convert(False), tmp_path / "diagonal": convert(True)},
+    )
+    queries.write_text("usa\tngo\t?\n?\tngo\tuk\nusa\t?\tuk\n")
+    for directory, trained in models.items():
+        trained.save(directory)
+    assert run_python(ANSWERING, *models, queries, input=QUESTIONS).splitlines()[-1] == "[]"
+    for directory, trained in models.items():
+        assert directory.with_suffix(".csv").read_text() == trained.predict_many(queries, include_known=True).to_csv()
 
 
 def test_a_folder_keeps_everything_and_holds_no_pickle(trained, tmp_path):
@@ -115,6 +138,7 @@ def test_a_new_version_of_a_family_refits_a_stored_reranker(monkeypatch, caplog)
         ("validation", lambda ids: ids[:, [0, 0, 2]]),
         ("testing", lambda ids: ids[:, :2]),
         ("entity_vectors", lambda table: table[:-1]),
+        ("irreflexive_rows", lambda rows: rows[:-1]),
         ("metric_weights", lambda table: table[:, :-1]),
         ("reranker.leading_rows", lambda rows: rows.repeat(2)),
     ],
@@ -198,12 +222,13 @@ def test_any_damage_is_noticed_or_harmless(tmp_path, which, place, patch, cut):
 
 def test_a_folder_keeps_the_models_options(trained, tmp_path):
     trained.save(tmp_path)
-    contents = Contents.read(tmp_path, torch.device("cpu"))
-    assert contents.model.metric_rule == trained.model.metric_rule
-    assert contents.model.entity_representations[0].constrainer is torch.nn.functional.normalize
-    assert torch.equal(contents.model.metric_weights, trained.model.metric_weights)
+    loaded = load(tmp_path)
+    assert type(loaded.model) is TransA
+    assert loaded.model.metric_rule == trained.model.metric_rule
+    assert loaded.model.entity_representations[0].constrainer is torch.nn.functional.normalize
+    assert torch.equal(loaded.model.metric_weights, trained.model.metric_weights)
     loops = torch.tensor([[0, relation, 0] for relation in range(5)])
-    assert torch.equal(contents.model.predict_hrt(loops), trained.model.predict_hrt(loops))
+    assert torch.equal(loaded.model.predict_hrt(loops), trained.model.predict_hrt(loops))
 
 
 def test_loading_draws_no_random_numbers_and_takes_a_device(monkeypatch):

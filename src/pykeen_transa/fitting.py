@@ -1,10 +1,10 @@
 """`fit`: from triples to a trained model, through PyKEEN's pipeline."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack
 
@@ -18,12 +18,11 @@ from .io.names import NameSource
 from .io.vectors import VectorSource
 from .storage.destination import Destination, claim
 from .trained import TrainedTransA
-from .training import settings, version_1
-from .training.checkpoint import Checkpoint
+from .training import settings
+from .training.checkpoint import Checkpoint, Plan, with_shuffled_parts
 from .training.finishing import calibrate_and_measure
 from .training.interruptions import holding_back_ctrl_c
 from .training.monitor import Monitor, train_to_the_end
-from .training.plan import Plan, check_numbers
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def fit(
         ``truth_column`` marks as false count as ``negatives``, or belong to the held-out part that they are in.
     """
     resolve_device(device)
-    check_numbers(seed, epochs=epochs)
+    settings.check_numbers(seed, epochs=epochs)
     if vectors is not None and not (words and evidence):
         raise ValueError("`vectors` serve beside the words, so they need `words` and `evidence`.")
     if resume and directory is None:
@@ -96,36 +95,27 @@ def fit(
         saved = None if destination is None else destination.begin(resume, overwrite)
         if resume and saved is None:
             logger.warning("There is no checkpoint for %s, so training starts from the beginning.", directory)
-        plan = _plan(saved, experiment, seed)
-        plan = dataclasses.replace(
+        plan = Plan() if saved is None else saved.plan
+        if experiment is not None:
+            split_seed = int(experiment["metadata"].get("split_seed", 0))
+            plan = replace(plan, options=experiment["pipeline"], split_seed=split_seed, early_stopping=False)
+        plan = replace(
             plan,
+            split_seed=plan.split_seed if seed is None else int(seed),
             hold_out=plan.hold_out and bool(hold_out),
             evidence=plan.evidence and bool(evidence),
-            words=plan.words and bool(words),
+            words=plan.words and plan.evidence and bool(words and evidence),
             overwrite=plan.overwrite or bool(overwrite),
         )
 
-        by_lots = plan.hold_out and not plan.shuffled_split
-        splits = Splits.make(
-            triples,
-            validation,
-            testing,
-            by_lots,
-            plan.split_seed,
-            negatives,
-            symmetric,
-            names,
-            vectors,
-            plan.uses_words,
-            **layout,
-        )
+        by_hash = plan.hold_out and not plan.shuffled_split
+        given: Any = {"negatives": negatives, "symmetric": symmetric, "names": names, "vectors": vectors, **layout}
+        splits = Splits.make(triples, validation, testing, by_hash, plan.split_seed, new_entities=plan.words, **given)
         if plan.hold_out and plan.shuffled_split and validation is None:
-            splits = version_1.with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
+            splits = with_shuffled_parts(splits, plan.split_seed, with_testing=testing is None)
 
         options = settings.override(plan.options or settings.choose(splits.for_training()), embedding_dim, epochs, seed)
-        return carry_out(
-            dataclasses.replace(plan, options=settings.as_json(options)), splits, device, progress, destination, saved
-        )
+        return carry_out(replace(plan, options=settings.as_json(options)), splits, device, progress, destination, saved)
 
 
 def carry_out(
@@ -152,7 +142,7 @@ def carry_out(
     with holding_back_ctrl_c("Finishing the model") as pressed:
         model, report = monitor.best_model(), monitor.report() | {"hold_out": plan.hold_out}
         fitted = calibrate_and_measure(
-            model, splits, report, evidence=plan.evidence, words=plan.uses_words, like=rehearsed, progress=progress
+            model, splits, report, evidence=plan.evidence, words=plan.words, like=rehearsed, progress=progress
         )
         trained = TrainedTransA.of(fitted)
         if destination is not None:
@@ -168,17 +158,6 @@ def carry_out(
     return trained
 
 
-def _plan(saved: Checkpoint | None, experiment: Mapping[str, Any] | None, seed: int | None) -> Plan:
-    """Lay an experiment and a seed over the checkpoint's plan, or over ours, whose options wait for the graph."""
-    plan = Plan() if saved is None else saved.plan
-    if experiment is not None:
-        split_seed = experiment["metadata"].get("split_seed", 0)
-        plan = dataclasses.replace(
-            plan, options=experiment["pipeline"], split_seed=int(split_seed), early_stopping=False
-        )
-    return plan if seed is None else dataclasses.replace(plan, split_seed=int(seed))
-
-
 def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> Fitted | None:
     """For a run without validation triples, return a shorter run's model that had some, if the graph can spare any.
 
@@ -190,7 +169,7 @@ def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) ->
         return None
     options = settings.override(plan.options, None, math.ceil(_REHEARSED_SHARE * plan.epochs), None)
     model = train_to_the_end(options, drawn.for_training(), device, "Rehearsing", progress)
-    return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, words=plan.uses_words, metrics=False)
+    return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, words=plan.words, metrics=False)
 
 
 def _takes_partial_model(destination: Destination | None) -> bool:

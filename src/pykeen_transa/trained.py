@@ -1,19 +1,19 @@
 """A trained model with its labels."""
 
-from __future__ import annotations  # Sphinx would evaluate the names that only type checkers import.
-
 import dataclasses
-import logging
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import torch
-from pykeen.models import Model
 from torch import Tensor
+lazy from matplotlib.figure import Figure
+lazy from pykeen.models import Model
+lazy from pykeen.pipeline import PipelineResult
+lazy from pykeen.triples import CoreTriplesFactory
 
 from .answers import discovery, explanation, prediction
 from .answers.audit import audit
@@ -23,7 +23,6 @@ from .answers.negatives import draw_negatives, sample
 from .answers.neighbours import nearest
 from .answers.presenting import distance_column, name_columns, names_of
 from .answers.promises import check_promises
-from .answers.pykeen_model import CombinedModel
 from .answers.tested import Tested
 from .core.devices import resolve_device
 from .core.inverses import row_of
@@ -35,16 +34,12 @@ from .io.layout import Layout, Triples
 from .io.names import NameSource
 from .io.reader import Reading, one_call, read
 from .io.vectors import VectorSource
-from .plugin.model import TransA
-from .storage.contents import Contents
-from .training.finishing import calibrate_and_measure, weighed_anew
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pykeen.pipeline import PipelineResult
-    from pykeen.triples import CoreTriplesFactory
-
-logger = logging.getLogger(__name__)
+from .storage import contents
+lazy from .answers import plots
+lazy from .answers.pykeen_model import CombinedModel
+lazy from .graph.growth import Changes
+lazy from .training.finishing import calibrate_and_measure
+lazy from .training.updating import update
 
 #: The most triples that a picture shows.
 _PLOTTED_TRIPLES = 1000
@@ -65,8 +60,7 @@ class TrainedTransA(Fitted):
     """
 
     def __repr__(self) -> str:
-        model = self.model
-        return f"<TrainedTransA: {model.num_entities} entities, {model.num_real_relations} relations>"
+        return f"<TrainedTransA: {len(self.labels.entities)} entities, {len(self.labels.relations)} relations>"
 
     def predict(
         self,
@@ -165,7 +159,7 @@ class TrainedTransA(Fitted):
         prediction.check_k(k)
         relation_id = None if relation is None else self.labels.find("relation", str(relation))
         entity_id = self.labels.find("head", str(entity))
-        ids, distances = nearest(self._transa(), entity_id, k, relation_id, self.domains(any_type).peers(entity_id))
+        ids, distances = nearest(self.tables(), entity_id, k, relation_id, self.domains(any_type).peers(entity_id))
         table = pd.DataFrame({"entity": self.labels.entities[ids.numpy()], "distance": distances.double().numpy()})
         return table.assign(name=names_of(self.labels, "head", ids)) if self.labels.names_of("head") else table
 
@@ -245,7 +239,7 @@ class TrainedTransA(Fitted):
             given = read_negatives(negatives, self.labels, **layout)
             false = given if triples is None else torch.cat([false, given])
         elif not len(false):
-            false = draw_negatives(tested.true, self.splits.known, self.model.num_entities, seed)
+            false = draw_negatives(tested.true, self.splits.known, len(self.labels.entities), seed)
         return self.classifier.report(self.training_scorer.without(tested.true), tested.true, false, self.labels)
 
     def evidence(self, head: str, relation: str, tail: str) -> pd.DataFrame:
@@ -264,12 +258,12 @@ class TrainedTransA(Fitted):
         For a triple's probability and reasons, which the command prints, call :meth:`evidence`.
         """
         if head is relation is tail is None:
-            return explanation.weight_summary(self._transa(), self.labels)
+            return explanation.weight_summary(self.tables(), self.labels)
         if relation is not None and head is tail is None:
             return explanation.dimension_weights(self.matrix(relation).to_numpy())
         if None in (head, relation, tail):
             raise ValueError("Give a relation, or a whole triple with its head and tail.")
-        return explanation.contributions(self._transa(), torch.tensor(self.labels.find_triple(head, relation, tail)))
+        return explanation.contributions(self.tables(), torch.tensor(self.labels.find_triple(head, relation, tail)))
 
     def plot(
         self, head: str | None = None, relation: str | None = None, tail: str | None = None, *, dimensions: bool = False
@@ -278,21 +272,18 @@ class TrainedTransA(Fitted):
 
         :param dimensions: Whether to draw what makes up a triple's distance, too.
         """
-        from .answers import plots
-
         if relation is None:
             raise ValueError("A picture needs a relation.")
         if head is not None and tail is not None:
             ids = self.labels.find_triple(head, relation, tail)
             parts = self.explain(head, relation, tail) if dimensions else None
             return plots.triple_figure(self.headline(*ids), self.reasons.all(*ids), parts)
-        table, known = self.explain(head, relation, tail), self.splits.known
+        weights, tables, known = self.explain(head, relation, tail), self.tables(), self.splits.known
         true = sample(known[known[:, 1] == self.labels.find("relation", str(relation))], _PLOTTED_TRIPLES)
-        forms = (directions(self.model, x)[0] for x in (true, draw_negatives(true, known, self.model.num_entities)))
-        near, far = (explanation.residuals(self._transa(), form).cpu().numpy() for form in forms)
-        return plots.relation_figure(
-            self.labels.names_of("relation").name(str(relation)), self.matrix(relation).to_numpy(), table, near, far
-        )
+        false = draw_negatives(true, known, len(self.labels.entities))
+        near, far = (explanation.residuals(tables, directions(tables, x)[0]).cpu().numpy() for x in (true, false))
+        title = self.labels.names_of("relation").name(str(relation))
+        return plots.relation_figure(title, self.matrix(relation).to_numpy(), weights, near, far)
 
     def audit(self, true_share: float = 0.99, *, reasons: bool = False, progress: bool = True) -> pd.DataFrame:
         """Return the graph's own triples with the ``probability`` that each is true, the least likely first.
@@ -329,39 +320,35 @@ class TrainedTransA(Fitted):
         :param negatives: False triples, as in :func:`fit`. They too leave the graph, and are never offered.
         :param names: Names, descriptions and types for the new ids, as in :func:`fit`; likewise ``vectors``.
         :param symmetric: True, or the new relations that hold both ways. The model's own stay as they are.
-        :param train: With False, the news count at once, with no training and no new metrics.
+        :param train: With False, the changes count at once, with no training and no new metrics.
         """
-        from .training.updating import News, update
-
-        news = News(triples, remove, negatives, names, vectors, symmetric, layout)
-        return self.of(update(self, self._transa("An update trains a TransA on"), news, train, progress))
+        changes = Changes(triples, remove, negatives, names, vectors, symmetric, layout)
+        return self.of(update(self, changes, train, progress))
 
     def entity_embeddings(self) -> pd.DataFrame:
         """Return a row per entity, indexed by label."""
-        return _frame(self._transa().entity_vectors, self.labels.entities.rename("entity"))
+        return _frame(self.tables().entity_vectors, self.labels.entities.rename("entity"))
 
     def relation_embeddings(self) -> pd.DataFrame:
         """Return a row per translation, indexed by ``relation`` and ``inverse``."""
-        return _frame(self._transa().relation_vectors, explanation.relation_rows(self._transa(), self.labels))
+        return _frame(self.tables().relation_vectors, explanation.relation_rows(self.tables(), self.labels))
 
     def matrices(self) -> pd.DataFrame:
         """Return the rows of all matrices, indexed by ``relation``, ``inverse`` and ``row``."""
-        matrices, relations = self._transa().metric_matrices, explanation.relation_rows(self._transa(), self.labels)
-        index = (
-            relations.repeat(matrices.shape[1]).to_frame().assign(row=np.tile(range(matrices.shape[1]), len(matrices)))
-        )
+        matrices, relations = self.tables().metric_matrices, explanation.relation_rows(self.tables(), self.labels)
+        count, dim, _ = matrices.shape
+        index = relations.repeat(dim).to_frame().assign(row=np.tile(range(dim), count))
         return _frame(matrices.flatten(0, 1), pd.MultiIndex.from_frame(index))
 
     def matrix(self, relation: str) -> pd.DataFrame:
         """Return one relation's W_r. That of its inverse, if there is one, is in :meth:`matrices`."""
-        relation_id = self.labels.find("relation", str(relation))
-        row = row_of(relation_id) if self.model.use_inverse_triples else relation_id
-        return _frame(self._transa().metric(torch.tensor([row]))[0])
+        tables, relation_id = self.tables(), self.labels.find("relation", str(relation))
+        weights = tables.metric_weights[row_of(relation_id) if tables.use_inverse_triples else relation_id]
+        return _frame(weights if weights.ndim == 2 else weights.diag())
 
     def save(self, directory: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model folder, atomically. A folder that holds anything is refused without ``overwrite``."""
-        model = self._transa("A model folder holds the vectors and matrices of a TransA")
-        Contents(model, self.splits, self.report, self.classifier, self.reranker).write(Path(directory), overwrite)
+        contents.write(self, Path(directory), overwrite)
 
     def as_pykeen(self) -> Model:
         """Return the whole score as a PyKEEN model, for its evaluators and for ``pykeen.predict``.
@@ -369,11 +356,6 @@ class TrainedTransA(Fitted):
         It has the training factory's ids, and draws on the training triples only, as :meth:`evaluate` does.
         """
         return CombinedModel(dataclasses.replace(self.training_scorer, symmetric=None)).eval()
-
-    def _transa(self, reason: str = "This describes TransA's vectors and matrices") -> TransA:
-        if not isinstance(self.model, TransA):
-            raise TypeError(f"{reason}, but this model is a {type(self.model).__name__}.")
-        return self.model
 
     def _choices(self, column: str, one: int, many: Iterable[str] | None) -> Tensor | None:
         if many is None:
@@ -395,17 +377,7 @@ def load(directory: str | PathLike[str], device: str | torch.device | None = "cp
     :param device: A torch device. None is CUDA if there is one.
     :raises ModelFolderError: If it is damaged, or comes from a newer release.
     """
-    contents = Contents.read(Path(directory), resolve_device(device))
-    if contents.report.get("interrupted"):
-        logger.warning(
-            "%s holds a partly trained model: its run was interrupted after epoch %d. Run fit with `resume` to go on.",
-            directory,
-            contents.report["epochs"],
-        )
-    if not contents.needs_refitting:
-        return TrainedTransA(contents.model, contents.splits, contents.classifier, contents.report, contents.reranker)
-    logger.warning("%s is from an earlier release, so its evidence is weighed anew. Save it to spare that.", directory)
-    return TrainedTransA.of(weighed_anew(contents.model, contents.splits, contents.report))
+    return TrainedTransA.of(contents.read(Path(directory), resolve_device(device)))
 
 
 def from_pipeline(
@@ -424,8 +396,7 @@ def from_pipeline(
     thresholds are chosen on ``validation``, and both count as known. Without it, or with ``evidence=False``, the score
     is the model's alone. With ``words=False``, the words in the labels do not count.
 
-    Only a TransA can be saved, updated, explained by dimension or asked for similar
-    entities.
+    Only a TransA can be saved, updated, explained by dimension or asked for similar entities.
     """
     if result is not None and model is None and training is None:
         model, training = result.model, result.training
@@ -435,7 +406,7 @@ def from_pipeline(
     if (len(labels.entities), len(labels.relations)) != (model.num_entities, model.num_real_relations):
         raise ValueError("`training` is not what the model was trained on: their numbers of labels differ.")
     splits = Splits.of_parts(labels, training.mapped_triples.cpu(), validation, testing, Layout())
-    return TrainedTransA.of(calibrate_and_measure(model, splits, {}, evidence=evidence, words=evidence and words))
+    return TrainedTransA.of(calibrate_and_measure(model.eval(), splits, {}, evidence=evidence, words=words))
 
 
 def _beside_rows(reading: Reading, results: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from .graph.reading import Symmetric
 from .graph.splits import Splits
 from .io.layout import Layout, Triples
 from .training import settings
-from .training.plan import Plan, check_numbers
+from .training.checkpoint import Plan
 
 #: The study's name, and the attribute in which it keeps its triples' checksums and its search space.
 _STUDY, _SETUP = "transa", "pykeen_transa"
@@ -51,7 +51,7 @@ def tune(
     :param storage: An Optuna storage URL, in place of ``study.db`` in the folder.
     """
     resolve_device(device)
-    check_numbers(seed, trials=trials, epochs=epochs)
+    settings.check_numbers(seed, trials=trials, epochs=epochs)
     folder = Path(directory)
     check_writable(folder)
     splits = Splits.make(triples, validation, testing, True, seed, None, symmetric, **layout)

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from pykeen.models import Model
 from torch import Tensor
+lazy from pykeen.models import Model
 
 from ..core.irreflexive import irreflexive_relations
+from ..core.tables import AnyModel, Tables
 from ..graph.labels import Labels, is_among
 from ..graph.overlap import twins_of
 from ..graph.splits import Splits
@@ -21,13 +22,14 @@ from .hierarchy import Hierarchies
 from .presenting import Presenter
 from .reasons import Reasons
 from .scorer import Scorer
+lazy from ..plugin.tables import model_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fitted:
     """What `TrainedTransA` adds its methods to."""
 
-    model: Model
+    embedding: AnyModel
     splits: Splits
     classifier: Classifier
     report: dict[str, Any] = field(default_factory=dict)
@@ -36,7 +38,18 @@ class Fitted:
     @classmethod
     def of(cls, other: Fitted) -> Self:
         """Take another's parts."""
-        return cls(other.model, other.splits, other.classifier, other.report, other.reranker)
+        return cls(other.embedding, other.splits, other.classifier, other.report, other.reranker)
+
+    @cached_property
+    def model(self) -> Model:
+        """The PyKEEN model. A loaded one is built on first use, as answers need only its tables."""
+        return model_of(self.embedding) if isinstance(self.embedding, Tables) else self.embedding
+
+    def tables(self, need: str = "This describes TransA's vectors and matrices") -> Tables:
+        """Return a TransA's tables. For another model, raise a `TypeError` that starts with the `need`."""
+        if (tables := Tables.of(self.embedding)) is None:
+            raise TypeError(f"{need}, but this model is a {type(self.embedding).__name__}.")
+        return tables
 
     @property
     def labels(self) -> Labels:
@@ -45,7 +58,7 @@ class Fitted:
     @cached_property
     def training_scorer(self) -> Scorer:
         """It draws on the training triples, as all metrics do."""
-        return Scorer.after_training(self.model, self.splits.training, self.reranker, self.labels.is_symmetric())
+        return Scorer.after_training(self.embedding, self.splits.training, self.reranker, self.labels.is_symmetric())
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -53,7 +66,7 @@ class Fitted:
         known, training = self.splits.known, self.splits.training
         if len(known) == len(training):
             return self.training_scorer
-        scorer = Scorer.after_training(self.model, known, self.reranker, self.labels.is_symmetric())
+        scorer = Scorer.after_training(self.embedding, known, self.reranker, self.labels.is_symmetric())
         irreflexive = irreflexive_relations(training, len(self.labels.relations))
         return replace(scorer, irreflexive=irreflexive, held_out=len(known) - len(training))
 

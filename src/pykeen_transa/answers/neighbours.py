@@ -22,7 +22,7 @@ def nearest(
     others = vectors if among is None else vectors[among.to(vectors.device)]
     row = torch.zeros(1, dtype=torch.long, device=vectors.device)
     found = pairwise_distances(vectors[entity, None], row, weights.mean(dim=0, keepdim=True), others)
-    distances = -to_scores(found, model.interaction.power_norm)[0].cpu()
+    distances = -to_scores(found, model.power_norm)[0].cpu()
     order = distances.argsort(stable=True)
     order = order[ids[order] != entity][:k]
     return ids[order], distances[order]

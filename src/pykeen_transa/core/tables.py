@@ -63,10 +63,6 @@ class Tables:
         return self.options["power_norm"]
 
     @property
-    def interaction(self) -> Self:
-        return self
-
-    @property
     def metric_rule(self) -> MetricRule:
         own = {name: value for name, value in self.options.items() if name.startswith("metric_")}
         return MetricRule(**{name.removeprefix("metric_"): value for name, value in own.items()})

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy import sparse
 from torch import Tensor
+lazy from scipy import sparse
 
 from ..core.inverses import both_directions, directed, opposite, undirected
 

@@ -1,6 +1,5 @@
 """Between labels and ids."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from pykeen.triples import TriplesFactory
 from torch import Tensor
+lazy from pykeen.triples import TriplesFactory
 
 from ..io.labels import Annotations, Known
-from .name_search import NameSearch
-from .names import Names
-
-logger = logging.getLogger(__name__)
+from .names import Names, NameSearch
 
 COLUMNS = ["head", "relation", "tail"]
 #: The id of a label that the model has never seen.
@@ -45,7 +41,7 @@ class Labels(Known):
         """Collect the labels in sorted order, as PyKEEN numbers them."""
 
         def distinct(*names: str) -> pd.Index:
-            labels = used_labels(*(frame[name] for frame in frames for name in names))
+            labels = _used_labels(*(frame[name] for frame in frames for name in names))
             return labels if labels.is_monotonic_increasing else labels.sort_values()
 
         return cls(distinct("head", "tail"), distinct("relation"))
@@ -76,31 +72,22 @@ class Labels(Known):
             prefixes={**said.prefixes, **self.prefixes},
         )
 
-    def with_texts(self, sources: Sequence[Annotations], new_entities: bool) -> Self:
-        """Add what these sources say. With `new_entities`, an id that has a text and is no label yet becomes one."""
-        labels = self
-        if new_entities:
-            listed = pd.Index({label for said in sources for label in (*said.names, *said.descriptions)}, dtype=object)
-            new = listed[~listed.isin(self.entities) & ~listed.isin(self.relations)].sort_values()
-            labels = replace(self, entities=self.entities.append(new).astype(object)) if len(new) else self
-        for said in sources:
-            labels = labels.annotated(said)
-        return labels
+    def extended(self, entities: Iterable[str], relations: Iterable[str] = ()) -> Self:
+        """Add those of these labels that are new, in sorted order at the end, so that all ids stay."""
+        entities, relations = _with_new(self.entities, entities), _with_new(self.relations, relations)
+        return replace(self, entities=entities, relations=relations)
 
     def with_vectors(self, vectors: pd.DataFrame) -> Self:
         """Add vectors. A label that has one and is no entity yet becomes one."""
-        if self.vectors is not None:
-            if vectors.shape[1] != self.vectors.shape[1]:
-                raise ValueError(
-                    f"The vectors have {vectors.shape[1]} numbers, but the model's {self.vectors.shape[1]}."
-                )
-            vectors = pd.concat([self.vectors.drop(vectors.index, errors="ignore"), vectors])
+        if (old := self.vectors) is not None:
+            if vectors.shape[1] != old.shape[1]:
+                raise ValueError(f"The vectors have {vectors.shape[1]} numbers, but the model's {old.shape[1]}.")
+            vectors = pd.concat([old.drop(vectors.index, errors="ignore"), vectors])
         if len(vectors) > MOST_VECTORS:
             raise ValueError(
                 f"There are {len(vectors):,} vectors. Each is compared with all, so the most is {MOST_VECTORS:,}."
             )
-        new = vectors.index[~vectors.index.isin(self.entities)].sort_values()
-        return replace(self, entities=self.entities.append(new).astype(object), vectors=vectors)
+        return replace(self.extended(vectors.index), vectors=vectors)
 
     def with_names(self, names: Names) -> Self:
         """Take one table of names for entities and relations. Where both have an id, the name is the entity's."""
@@ -132,15 +119,11 @@ class Labels(Known):
 
     def search(self, column: str) -> NameSearch:
         """Return the search through a column's names and labels, whose positions are ids."""
-        return self._search("relation") if column == "relation" else self._entity_search
+        return NameSearch(self.relations.tolist(), self.names_of(column)) if column == "relation" else self._search
 
     @cached_property
-    def _entity_search(self) -> NameSearch:
-        return self._search("head")
-
-    def _search(self, column: str) -> NameSearch:
-        labels = self.of_column(column).tolist()
-        return NameSearch(labels, list(map(self.names_of(column).name, labels)))
+    def _search(self) -> NameSearch:
+        return NameSearch(self.entities.tolist(), self.names_of("head"))
 
     def ids(self, column: str, labels: Sequence[str] | pd.Index) -> np.ndarray:
         """Return the labels' ids, or `UNKNOWN`.
@@ -190,14 +173,14 @@ class Labels(Known):
 
     def problems(self, rows: pd.DataFrame, unknown: np.ndarray) -> np.ndarray:
         """Return None for each row, or a message about its cells that the (n, 3) mask marks as unknown."""
-        problems, messages = np.full(len(rows), None), dict[tuple[bool, str], str]()
-        cells = rows[unknown.any(axis=1)].to_numpy()
-        for labels, row in zip(cells, np.flatnonzero(unknown.any(axis=1)), strict=True):
-            keys = dict.fromkeys((column == 1, labels[column]) for column in np.flatnonzero(unknown[row]))
-            for is_relation, label in keys:
-                if (is_relation, label) not in messages:
-                    column, suggest = COLUMNS[int(is_relation)], len(messages) < _SUGGESTED
-                    messages[is_relation, label] = self._describe_unknown(column, label, suggest)
+        problems, messages = np.full(len(rows), None), dict[tuple[str, str], str]()
+        places = np.flatnonzero(unknown.any(axis=1))
+        for row, cells in zip(places, rows.iloc[places].to_numpy(), strict=True):
+            # Heads and tails have the same labels.
+            keys = dict.fromkeys((COLUMNS[column % 2], cells[column]) for column in np.flatnonzero(unknown[row]))
+            for key in keys:
+                if key not in messages:
+                    messages[key] = self._describe_unknown(*key, suggest=len(messages) < _SUGGESTED)
             problems[row] = " ".join(messages[key] for key in keys)
         return problems
 
@@ -206,31 +189,34 @@ class Labels(Known):
             listed = ", ".join(map(repr, sorted(sharing)[:20]))
             return f"{label!r} is the name of {len(sharing)} ids: {listed}. Give one of them."
         message = f"Unknown {'relation' if column == 'relation' else 'entity'} {label!r}."
-        if not suggest:
-            return message
-        close = self.search(column).suggest(label)
-        hint = f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
-        return message + hint
+        if suggest:
+            close = self.search(column).suggest(label)
+            message += f" Closest: {', '.join(map(repr, close))}." if close else " No label is close to it."
+        return message
 
     def factory(self, triples: Tensor, create_inverse_triples: bool = False) -> TriplesFactory:
         """Wrap ids for PyKEEN."""
-        entities, relations = (
-            dict(zip(x.tolist(), range(len(x)), strict=True)) for x in (self.entities, self.relations)
-        )
+        entities = {label: number for number, label in enumerate(self.entities.tolist())}
+        relations = {label: number for number, label in enumerate(self.relations.tolist())}
         return TriplesFactory(triples, entities, relations, create_inverse_triples=create_inverse_triples)
 
 
-def used_labels(*columns: pd.Series) -> pd.Index:
+def _used_labels(*columns: pd.Series) -> pd.Index:
     """Return the distinct labels that the columns have."""
     arrays = [column.astype("category").array for column in columns]
     categories = arrays[0].categories
     if any(array.categories is not categories for array in arrays):
-        return pd.Index(np.concatenate([used_labels(column) for column in columns]), dtype=object).unique()
+        return pd.Index(np.concatenate([_used_labels(column) for column in columns]), dtype=object).unique()
     # The reader gives heads and tails the same categories, which spares hashing them.
     used = np.zeros(len(categories), bool)
     for array in arrays:
         used[array.codes] = True
     return (categories if used.all() else categories[used]).astype(object, copy=False)
+
+
+def _with_new(labels: pd.Index, others: Iterable[str]) -> pd.Index:
+    new = sorted(label for label in set(others) if label not in labels)
+    return labels.append(pd.Index(new, dtype=object)).astype(object) if new else labels
 
 
 def _about(labels: pd.Index, said: Mapping[str, Any]) -> dict[str, Any]:
@@ -265,14 +251,6 @@ def distinct_triples(triples: Tensor) -> Tensor:
     np.divmod(keys, sizes[2], out=(keys, distinct[:, 2]))
     np.divmod(keys, sizes[1], out=(distinct[:, 0], distinct[:, 1]))
     return torch.from_numpy(distinct)
-
-
-def distinct_ids(rows: pd.DataFrame, labels: Labels) -> Tensor:
-    """Encode rows whose labels are all known, and drop and report the duplicates."""
-    triples = distinct_triples(labels.encode(rows))
-    if len(triples) < len(rows):
-        logger.warning("Dropped %d duplicate triples of %d.", len(rows) - len(triples), len(rows))
-    return triples
 
 
 def is_among(triples: Tensor, others: Tensor) -> Tensor:

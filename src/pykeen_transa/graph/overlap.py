@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy import ndarray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
+lazy from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
 from ..core import inverses
 from .labels import is_among
@@ -60,13 +60,9 @@ def symmetric_relations(triples: Tensor, relations: int) -> Tensor:
     return torch.isin(torch.arange(relations), torch.from_numpy(inverses.relation_of(rows)))
 
 
-def have_twins(triples: Tensor, graph: Tensor, relations: int, others: Tensor | None = None) -> Tensor:
-    """Say which triples the graph states backwards, or in a relation that overlaps theirs.
-
-    :param others: More triples, on which the overlaps are measured too.
-    """
-    measured = [graph, triples[~is_among(triples, graph)]]
-    overlaps = Overlaps.of(torch.cat(measured if others is None else [*measured, others]), relations)
+def have_twins(triples: Tensor, graph: Tensor, relations: int, overlaps: Overlaps | None = None) -> Tensor:
+    """Say which triples the graph states backwards, or in a relation that overlaps theirs."""
+    overlaps = overlaps or Overlaps.of(torch.cat([graph, triples[~is_among(triples, graph)]]), relations)
     positions, twins = _restated(triples, overlaps.first, overlaps.second)
     is_restated = torch.isin(torch.arange(len(triples)), positions[is_among(twins, graph)])
     return is_restated | is_among(triples.flip(1), graph)
@@ -89,14 +85,14 @@ def _restated(triples: Tensor, rows: ndarray, others: ndarray) -> tuple[Tensor, 
     return torch.tensor(twins["index"].to_numpy()), inverses.undirected(restated)
 
 
-def first_statements(triples: Tensor, relations: int) -> Tensor:
+def first_statements(triples: Tensor, relations: int, overlaps: Overlaps | None = None) -> Tensor:
     """Rewrite distinct triples so that all statements of a fact become equal.
 
     Of relations that state the same facts, the one whose label sorts first speaks for all. A symmetric relation runs
     from the entity whose label sorts first. Ids are in the order of the labels, so the result depends on labels alone.
     """
     heads, kinds, tails = triples.numpy().T
-    leaders = _leaders(Overlaps.of(triples, relations), relations)
+    leaders = _leaders(overlaps or Overlaps.of(triples, relations), relations)
     forward = leaders[inverses.row_of(kinds)]
     symmetric = forward == leaders[inverses.row_of(kinds, inverse=True)]
     leading = inverses.relation_of(forward)

@@ -1,14 +1,20 @@
 """What the reader has read, as labels and ids."""
 
+import logging
 from collections.abc import Iterable
 from typing import Unpack
 
-from pykeen.triples import TriplesFactory
 from torch import Tensor
+lazy from pykeen.triples import TriplesFactory
 
+from ..io.labels import Annotations
 from ..io.layout import Layout, Triples
+from ..io.names import NameSource, read_names
 from ..io.reader import Reading, read
-from .labels import Labels, distinct_ids, distinct_triples
+from ..io.vectors import VectorSource, read_vectors
+from .labels import Labels, distinct_triples
+
+logger = logging.getLogger(__name__)
 
 #: True for all relations, or those that hold both ways.
 type Symmetric = bool | str | Iterable[str]
@@ -37,23 +43,49 @@ def read_triples(
     :param where: The rows to take, such as ``"status = curated and year >= 2020"``.
     :raises ValueError: If the file is malformed or ambiguous. The message names the line and the remedy.
     """
-    labels, true, _ = number(read(path, **layout), symmetric)
+    labels, true = number(read(path, **layout), symmetric)
     return labels.factory(true, create_inverse_triples)
 
 
-def number(reading: Reading, symmetric: Symmetric) -> tuple[Labels, Tensor, Tensor]:
-    """Return a new graph's labels, its distinct true triples, and its false ones."""
-    if reading.true_rows.empty:
+def number(reading: Reading, symmetric: Symmetric, old: Labels | None = None) -> tuple[Labels, Tensor]:
+    """Return a graph's labels and its distinct true triples. The ids of the `old` labels stay."""
+    rows = reading.true_rows
+    if rows.empty and old is None:
         raise ValueError(f"All {len(reading.rows):,} rows are marked as false, so there is no graph.")
-    labels = Labels.of_rows(reading.true_rows).annotated(reading)
-    labels = labels.with_symmetric(symmetric_in(reading, symmetric))
-    true = distinct_ids(reading.true_rows, labels)
-    if labels.symmetric:  # Sorting again makes the graph the same whichever way round the file has an edge.
-        true = distinct_triples(labels.both_ways(true))
-    return labels, true, labels.encode(reading.false_rows)
+    labels = Labels.of_rows(rows)
+    if old is not None:  # The reader has already turned the names of old labels into those.
+        labels = old.extended(labels.entities, labels.relations)
+    labels = labels.annotated(reading).with_symmetric(_symmetric_in(reading, symmetric))
+    true = distinct_triples(labels.encode(rows))
+    if len(true) < len(rows):
+        logger.warning("Dropped %d duplicate triples of %d.", len(rows) - len(true), len(rows))
+    # Sorting again makes the graph the same whichever way round the file has an edge.
+    return labels, distinct_triples(labels.both_ways(true)) if labels.symmetric else true
 
 
-def symmetric_in(reading: Reading, symmetric: Symmetric) -> list[str]:
+def described(
+    labels: Labels,
+    reading: Reading | None,
+    names: NameSource | None,
+    vectors: VectorSource | None,
+    new_entities: bool,
+    layout: Layout,
+    update: bool = False,
+) -> Labels:
+    """Add names, descriptions, types and vectors. With `new_entities`, an id that only they have becomes an entity."""
+    encoding = layout.get("encoding")
+    sources: list[Annotations] = [] if reading is None else [reading]
+    if names is not None:
+        sources.append(read_names(names, labels, encoding=encoding, update=update))
+    if new_entities:
+        listed = {label for said in sources for label in (*said.names, *said.descriptions)}
+        labels = labels.extended(listed.difference(labels.relations))
+    for said in sources:
+        labels = labels.annotated(said)
+    return labels if vectors is None else labels.with_vectors(read_vectors(vectors, labels, encoding, update=update))
+
+
+def _symmetric_in(reading: Reading, symmetric: Symmetric) -> list[str]:
     """Return the relations that hold both ways, by the source's word or by the caller's."""
     if symmetric is False and not reading.undirected:
         return []

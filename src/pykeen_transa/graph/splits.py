@@ -1,10 +1,9 @@
 """A user's triples as training, validation and test ids."""
 
-import dataclasses
 import hashlib
 import json
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -13,13 +12,13 @@ import torch
 from torch import Tensor
 
 from ..io.layout import Layout, Triples
-from ..io.names import NameSource, read_names
+from ..io.names import NameSource
 from ..io.objects import dataset_parts
 from ..io.reader import Reading, one_call, read
-from ..io.vectors import VectorSource, read_vectors
+from ..io.vectors import VectorSource
 from . import hold_out as drawing
 from .labels import UNKNOWN, Labels, distinct_triples, is_among, is_seen, only_seen
-from .reading import Symmetric, number
+from .reading import Symmetric, described, number
 
 logger = logging.getLogger(__name__)
 
@@ -75,13 +74,11 @@ class Splits:
             validation = own_validation if validation is None else validation
             testing = own_testing if testing is None else testing
         reading = read(triples, **layout)
-        labels, training, false = number(reading, symmetric)
+        labels, training = number(reading, symmetric)
         if len(labels.entities) < 2:
             raise ValueError(f"A graph needs at least two entities, but this one has {len(labels.entities)}")
-        said = [reading] if names is None else [reading, read_names(names, labels, encoding=layout.get("encoding"))]
-        labels = labels.with_texts(said, new_entities)
-        if vectors is not None:
-            labels = labels.with_vectors(read_vectors(vectors, labels, layout.get("encoding")))
+        false = labels.encode(reading.false_rows)
+        labels = described(labels, reading, names, vectors, new_entities, layout)
         if negatives is not None:
             false = torch.cat([false, read_negatives(negatives, labels, **layout)])
 
@@ -132,21 +129,32 @@ class Splits:
         parts: dict[str, Any] = {
             name: ids.where(ids < limits, UNKNOWN) for name, ids in vars(self).items() if isinstance(ids, Tensor)
         }
-        labels = dataclasses.replace(self.labels, entities=self.labels.entities[:count])
-        return dataclasses.replace(self, labels=labels, **parts) if count < len(self.labels.entities) else self
+        labels = replace(self.labels, entities=self.labels.entities[:count])
+        return replace(self, labels=labels, **parts) if count < len(self.labels.entities) else self
+
+    def without(self, triples: Tensor, *parts: str) -> Self:
+        """Take these triples out of the named parts."""
+        kept: dict[str, Any] = {name: ids[~is_among(ids, triples)] for name, ids in vars(self).items() if name in parts}
+        return replace(self, **kept)
+
+    def holding_out(self, validation: np.ndarray, testing: np.ndarray) -> Self:
+        """Move the training triples at these positions to validation and, if there are any, to testing."""
+        triples, kept = self.training, np.ones(len(self.training), bool)
+        kept[validation] = kept[testing] = False
+        splits = replace(self, training=triples[torch.from_numpy(kept)], validation=triples[validation])
+        return replace(splits, testing=triples[testing]) if len(testing) else splits
 
     def with_drawn_parts(self, seed: int, with_testing: bool) -> Self:
         """Move some of the training triples to validation, and some to testing if asked."""
-        parts = drawing.hold_out(self.training, self.labels, seed, with_testing)
-        splits = dataclasses.replace(self, training=parts.training, validation=parts.validation)
-        return dataclasses.replace(splits, testing=parts.testing, testing_drawn=True) if with_testing else splits
+        splits = self.holding_out(*drawing.hold_out(self.training, self.labels, seed, with_testing))
+        return replace(splits, testing_drawn=True) if with_testing else splits
 
     def for_rehearsal(self, seed: int) -> Self | None:
         """Return splits with drawn validation triples in place of none, if the graph can spare any."""
         drawn = self.with_drawn_parts(seed, with_testing=False)
         # The false triples were measured out for all training triples, and now stand beside far fewer.
-        false = at_most_as_many(drawn.false_validation, drawn.validation)
-        return dataclasses.replace(drawn, false_validation=false) if len(drawn.validation) else None
+        false = _at_most_as_many(drawn.false_validation, drawn.validation)
+        return replace(drawn, false_validation=false) if len(drawn.validation) else None
 
     def with_negatives(self, false: Tensor, seed: int) -> Self:
         """Share out false triples: half to the thresholds and half to testing, unless that has no use for them."""
@@ -156,17 +164,17 @@ class Splits:
         usable = usable[~is_among(usable, torch.cat([self.known, self.false]))]
         if left_out := len(false) - len(usable):
             logger.warning("Left out %d false triples that repeat, are also true, or have an unknown label.", left_out)
-        lots = drawing.draw_lots(usable, self.labels, seed)
-        order = np.argsort(lots)
-        usable, lots = usable[order], lots[order]
+        hashes = drawing.draw_lots(usable, self.labels, seed)
+        order = np.argsort(hashes)
+        usable, hashes = usable[order], hashes[order]
         needs_some = len(self.testing) > 0 and len(self.false_testing) == 0
-        tested = int((lots < 0.5).sum()) if needs_some else 0
-        for_thresholds = at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
-        return dataclasses.replace(
+        tested = int((hashes < 0.5).sum()) if needs_some else 0
+        for_thresholds = _at_most_as_many(usable[tested:], self.validation if len(self.validation) else self.training)
+        return replace(
             self,
             negatives=torch.cat([self.negatives, usable]),
             false_validation=torch.cat([self.false_validation, for_thresholds]),
-            false_testing=torch.cat([self.false_testing, at_most_as_many(usable[:tested], self.test_sample)]),
+            false_testing=torch.cat([self.false_testing, _at_most_as_many(usable[:tested], self.test_sample)]),
         )
 
     def identity(self) -> dict[str, str]:
@@ -211,6 +219,6 @@ def _read_part(
     return true[~leaked], labels.encode(reading.false_rows)
 
 
-def at_most_as_many(false: Tensor, true: Tensor) -> Tensor:
+def _at_most_as_many(false: Tensor, true: Tensor) -> Tensor:
     """Keep false triples from outnumbering the true ones of their relations, as accuracy would then say little."""
     return false[: int(torch.isin(true[:, 1], false[:, 1]).sum())]

@@ -10,8 +10,8 @@ from typing import Any
 from filelock import Timeout
 
 from ..files import check_writable, locked
-from ..training.checkpoint import Checkpoint
 from . import folder as folders
+lazy from ..training.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""`fit`'s checkpoint. PyKEEN's own is written in place, is read as a pickle, and lacks the best epoch."""
+"""A run's plan and checkpoint. PyKEEN's own is written in place, is read as a pickle, and lacks the best epoch."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -9,10 +8,32 @@ import torch
 from torch import Tensor
 
 from ..files import replacing
-from . import version_1
-from .plan import Plan
+from ..graph.splits import Splits
+from .settings import options_of
 
 _FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides a run but its triples. Checkpoints store it, as our defaults may change."""
+
+    #: The keyword arguments of PyKEEN's pipeline.
+    options: dict[str, Any] = field(default_factory=dict)
+    split_seed: int = 0
+    hold_out: bool = True
+    early_stopping: bool = True
+    evidence: bool = True
+    words: bool = True
+    #: Whether the finished model may replace another.
+    overwrite: bool = False
+    #: Whether the run began under version 0.1, which drew the held-out triples in another way.
+    shuffled_split: bool = False
+
+    @property
+    def epochs(self) -> int:
+        """The most epochs."""
+        return self.options["training_kwargs"]["num_epochs"]
 
 
 class BestEpoch(TypedDict):
@@ -43,7 +64,7 @@ class Checkpoint:
 
     def write(self, path: Path) -> None:
         """Replace the file, atomically."""
-        state = vars(self) | {"plan": dataclasses.asdict(self.plan), "format_version": _FORMAT_VERSION}
+        state = vars(self) | {"plan": asdict(self.plan), "format_version": _FORMAT_VERSION}
         with replacing(path) as file:
             try:
                 torch.save(state, file)
@@ -57,19 +78,13 @@ class Checkpoint:
             state = torch.load(path, map_location="cpu", weights_only=True)
             version = state.pop("format_version", 1)
             if version <= _FORMAT_VERSION:
-                plan = version_1.plan_of(state["identity"]) if version == 1 else Plan(**state.pop("plan"))
+                plan = _plan_of_format_1(state["identity"]) if version == 1 else Plan(**state.pop("plan"))
                 return cls(plan, **state)
         except OSError, MemoryError:
             raise
         except Exception as error:
             raise ValueError(f"The checkpoint {path} is damaged. Delete it to start afresh.") from error
         raise ValueError(f"The checkpoint {path} comes from a newer release. Upgrade pykeen_transa.")
-
-    def differences(self, identity: dict[str, Any]) -> list[str]:
-        """Name what a run with this identity does not share with ours."""
-        before = self.identity
-        changed = [key for key in before | identity if before.get(key) != identity.get(key)]
-        return [f"{key} was {before.get(key)} and is now {identity.get(key)}" for key in changed]
 
 
 def cuda_random_state(device: torch.device) -> Tensor | None:
@@ -82,3 +97,27 @@ def restore_random_states(checkpoint: Checkpoint, device: torch.device) -> None:
     torch.set_rng_state(checkpoint.random)
     if checkpoint.cuda_random is not None and device.type == "cuda":
         torch.cuda.set_rng_state(checkpoint.cuda_random, device)
+
+
+def _plan_of_format_1(identity: dict[str, Any]) -> Plan:
+    """Format 1 held no plan, so rebuild it from the description of the run."""
+    has_validation = not identity["the set of validation triples"].startswith("0 ")
+    return Plan(options_of(identity), identity["random_seed"], hold_out=has_validation, shuffled_split=True)
+
+
+def with_shuffled_parts(splits: Splits, seed: int, with_testing: bool) -> Splits:
+    """Hold out triples as the runs of format 1 did. Any change here keeps their checkpoints from resuming."""
+    triples = splits.training
+    order = torch.randperm(len(triples), generator=torch.Generator().manual_seed(seed))
+    # Each label's first triple in a random order stays in training.
+    spare, places = torch.ones(len(order), dtype=torch.bool), torch.arange(len(order))
+    for columns in ((0, 2), (1,)):
+        first = torch.full((int(triples.max()) + 1,), len(order))
+        for column in columns:
+            first.scatter_reduce_(0, triples[order, column], places, "amin")
+        spare[first[first < len(order)]] = False
+    size = min(round(0.05 * len(triples)), 10_000, int(spare.sum()) // 4)
+    if size < 10:
+        return splits
+    shuffled = order[spare][torch.randperm(int(spare.sum()), generator=torch.Generator().manual_seed(seed + 1))]
+    return splits.holding_out(shuffled[:size].numpy(), shuffled[size : 2 * size if with_testing else size].numpy())

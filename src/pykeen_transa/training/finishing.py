@@ -4,24 +4,23 @@ import dataclasses
 from typing import Any
 
 import torch
-from pykeen.models import Model
 
 from ..answers.breakdown import Breakdown
 from ..answers.calibrated import CalibratedScorer
 from ..answers.fitted import Fitted
 from ..answers.negatives import sample
+from ..core.tables import AnyModel, Tables
 from ..features.new_entities import with_vectors_from_words
 from ..features.texts import Texts
 from ..graph.labels import is_seen
 from ..graph.splits import Splits
-from ..plugin.model import TransA
 
 #: The most validation triples in the report. The weights were fitted on them, so their metrics are only a guide.
 _VALIDATED = 5000
 
 
 def calibrate_and_measure(
-    model: Model,
+    model: AnyModel,
     splits: Splits,
     report: dict[str, Any],
     *,
@@ -36,7 +35,8 @@ def calibrate_and_measure(
     :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
         are kept too, unless the splits have their own.
     """
-    model, texts = _with_words(model.eval(), splits, words, report, like)
+    words = words and evidence
+    model, texts = _with_words(model, splits, words, report, like)
     if like is None:
         scorer, classifier = CalibratedScorer.fit(model, splits, evidence, texts)
         source = "validation" if is_seen(splits.validation).any() else "training"
@@ -55,7 +55,7 @@ def calibrate_and_measure(
 
 
 def weighed_anew(
-    model: Model, splits: Splits, report: dict[str, Any], metrics: bool = True, progress: bool = False
+    model: AnyModel, splits: Splits, report: dict[str, Any], metrics: bool = True, progress: bool = False
 ) -> Fitted:
     """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
     like, words = None, report["words"]
@@ -67,13 +67,13 @@ def weighed_anew(
 
 
 def _with_words(
-    model: Model, splits: Splits, words: bool, report: dict[str, Any], like: Fitted | None = None
-) -> tuple[Model, Texts | None]:
+    model: AnyModel, splits: Splits, words: bool, report: dict[str, Any], like: Fitted | None = None
+) -> tuple[AnyModel, Texts | None]:
     """Index the entities' texts, and give those without facts their vectors."""
     has_facts = splits.has_facts
     always = like is not None and like.reranker is not None and like.reranker.extractor.texts is not None
     texts = Texts.of(splits.labels, has_facts.numpy(), always=always) if words or always else None
     # A pipeline's model stays as it is, even if its factory numbers entities that only other parts have.
-    if isinstance(model, TransA) and (model.num_entities < len(has_facts) or "updates" in report):
-        model = with_vectors_from_words(model, texts, has_facts)
+    if (model.num_entities < len(has_facts) or "updates" in report) and (tables := Tables.of(model)):
+        model = with_vectors_from_words(tables, texts, has_facts)
     return model, texts

@@ -21,10 +21,10 @@ from ..graph.splits import Splits
 from ..plugin.model import TransA
 from ..progress import progress_bar
 from ..search.engine import rank
-from .checkpoint import BestEpoch, Checkpoint, cuda_random_state, restore_random_states
+from .checkpoint import BestEpoch, Checkpoint, Plan, cuda_random_state, restore_random_states
 from .interruptions import holding_back_ctrl_c
 from .pipeline import train
-from .plan import Plan
+from .settings import describe_run
 
 #: Checkpoints take at most this share of the time.
 _CHECKPOINT_SHARE = 0.03
@@ -44,7 +44,7 @@ class Monitor(TrainingCallback):
     def __init__(self, plan: Plan, splits: Splits, checkpoint_path: Path | None = None) -> None:
         super().__init__()
         self.plan, self.splits, self.checkpoint_path = plan, splits, checkpoint_path
-        self.identity = plan.identity(splits)
+        self.identity = describe_run(plan.options, splits)
         self.validate = validator(splits) if plan.early_stopping else None
         self.epoch, self.stopped = 0, False
         self.best = BestEpoch(epoch=0, mrr=-1.0, weights=None)
@@ -58,7 +58,9 @@ class Monitor(TrainingCallback):
 
     def resume(self, saved: Checkpoint) -> None:
         """Take up where a checkpoint left off, once training starts."""
-        if differences := saved.differences(self.identity):
+        before, now = saved.identity, self.identity
+        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+            differences = (f"{key} was {before.get(key)} and is now {now.get(key)}" for key in changed)
             raise ValueError(f"Cannot resume from {self.checkpoint_path}: {'; '.join(differences)}.")
         self.epoch, self.stopped, self.best, self._resumed = saved.epoch, saved.stopped, saved.best, saved
 
@@ -81,7 +83,7 @@ class Monitor(TrainingCallback):
         """Return the model with the best epoch's weights, or with the last one's where nothing was validated."""
         if self.best["weights"] is not None:
             self.model.load_state_dict(self.best["weights"])
-        return cast(TransA, self.model)
+        return cast(TransA, self.model.eval())
 
     def report(self) -> dict[str, Any]:
         """Say how the model was trained."""

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
+lazy from pykeen.triples import CoreTriplesFactory
+lazy from pykeen.utils import flatten_dictionary
 
 from ..graph.splits import Splits
 
@@ -154,3 +155,31 @@ def as_json(value: Any, name: str = "config") -> Any:
         f"{name} is {value!r}, but a model folder holds only names and finite numbers. Give PyKEEN's name for it, or "
         "train with pipeline and call from_pipeline."
     )
+
+
+def describe_run(options: Mapping[str, Any], splits: Splits) -> dict[str, Any]:
+    """Describe the options and the triples in one flat dict, which is a model's `report["run"]`."""
+    return flatten_dictionary(options) | splits.identity()
+
+
+def options_of(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the pipeline's options that `describe_run` has flattened."""
+    options: dict[str, Any] = {}
+    for name, value in run.items():
+        if name.startswith("the set of "):
+            continue
+        *groups, key = name.split(".")
+        place = options
+        for group in groups:
+            place = place.setdefault(group, {})
+        place[key] = value
+    return options
+
+
+def check_numbers(seed: int | None, **counts: int | None) -> None:
+    """Refuse a seed that torch and NumPy cannot take, or a count below 1."""
+    if seed is not None and not 0 <= seed < 2**32:
+        raise ValueError(f"seed must be from 0 to {2**32 - 1}, but got {seed}")
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise ValueError(f"{name} must be at least 1, but got {count}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import torch
 from pykeen.models import TransE
@@ -11,22 +11,12 @@ from pykeen.triples import TriplesFactory
 from pykeen.typing import Initializer
 from torch import Tensor
 
+from ..answers.fitted import Fitted
 from ..core.inverses import is_inverse, relation_of, row_of
 from ..graph.labels import Labels, is_unknown
 from ..plugin.adaptation import Adaptation
 from ..plugin.model import TransA
 from ..plugin.representations import start_translations, vectors_of
-
-
-@runtime_checkable
-class ModelWithLabels(Protocol):
-    """What :func:`fit` and :func:`load` return."""
-
-    @property
-    def model(self) -> TransA: ...
-
-    @property
-    def labels(self) -> Labels: ...
 
 
 @dataclass(repr=False)
@@ -50,7 +40,7 @@ class CopyRows:
 
 
 def warm_start(
-    model: TransE | TransA | ModelWithLabels,
+    model: TransE | TransA | Fitted,
     trained_on: TriplesFactory | None = None,
     training: TriplesFactory | None = None,
 ) -> dict[str, Any]:
@@ -63,21 +53,19 @@ def warm_start(
         ``warm_start(loaded, training)`` is enough.
     :param training: The triples that TransA will be trained on; by default ``trained_on``.
     """
-    source = model.model if isinstance(model, ModelWithLabels) else model
+    source = model.model if isinstance(model, Fitted) else model
     options = _matching_options(source)
     training = trained_on if training is None else training
     if training is None:
         raise ValueError("A warm start needs the triples to train on: write warm_start(model, trained_on, training).")
-    old = model.labels if isinstance(model, ModelWithLabels) else Labels.of_factory(trained_on)
+    old = model.labels if isinstance(model, Fitted) else Labels.of_factory(trained_on)
     new = Labels.of_factory(training)
     if (len(old.entities), len(old.relations)) != (source.num_entities, source.num_real_relations):
         raise ValueError("`trained_on` is not what the model was trained on: their numbers of labels differ")
     old_entities = torch.from_numpy(old.entities.get_indexer(new.entities))
     old_relations = torch.from_numpy(old.relations.get_indexer(new.relations))
     if is_unknown(old_entities).all():
-        raise ValueError(
-            "The model shares no entity label with the training triples, so there is nothing to start from"
-        )
+        raise ValueError("The model shares no entity label with these triples, so there is nothing to start from")
 
     entity_table, relation_table = source.entity_representations[0], source.relation_representations[0]
     kept_entities = (~is_unknown(old_entities)).nonzero()[:, 0]
@@ -97,13 +85,13 @@ def warm_start(
     }
 
 
-def fit_metric(model: TransE | TransA | ModelWithLabels, trained_on: TriplesFactory, random_seed: int = 0) -> TransA:
+def fit_metric(model: TransE | TransA | Fitted, trained_on: TriplesFactory, random_seed: int = 0) -> TransA:
     """Return a TransA with a trained model's vectors, and W_r set in one pass by the paper's rule.
 
     That is how the paper's authors' own code goes about it.
     """
     options: dict[str, Any] = warm_start(model, trained_on) | {"metric_update": "paper"}
-    device = (model.model if isinstance(model, ModelWithLabels) else model).device
+    device = (model.model if isinstance(model, Fitted) else model).device
     transa = TransA(triples_factory=trained_on, random_seed=random_seed, **options).to(device)
     Adaptation(transa, trained_on).finish_epoch()
     return transa.eval()
@@ -126,7 +114,11 @@ def _match_rows(old_relations: Tensor, had_inverses: bool, has_inverses: bool) -
 
 def _matching_options(model: object) -> dict[str, Any]:
     if isinstance(model, TransA):
-        return _options_of_transa(model)
+        rule, names = model.metric_rule, ["form", "start", "scale", "norm", "mirrors"]
+        if rule.update == "step":  # It has freed the norm of W, which any other rule would force back.
+            names += ["update", "prior", "rate", "decay"]
+        options = {f"metric_{name}": getattr(rule, name) for name in names}
+        return options | {"power_norm": model.interaction.power_norm, "irreflexive": model.irreflexive_rows is not None}
     if not isinstance(model, TransE):
         raise TypeError(f"A warm start needs a TransE or a TransA, but got a {type(model).__name__}")
     if model.interaction.p == 1:
@@ -134,11 +126,3 @@ def _matching_options(model: object) -> dict[str, Any]:
     if model.interaction.p == 2:
         return {"metric_start": "identity", "power_norm": model.interaction.power_norm}
     raise ValueError(f"TransA can start from TransE's norm 1 or 2, but this one has {model.interaction.p}")
-
-
-def _options_of_transa(model: TransA) -> dict[str, Any]:
-    rule, names = model.metric_rule, ["form", "start", "scale", "norm", "mirrors"]
-    if rule.update == "step":  # It has freed the norm of W, which any other rule would force back.
-        names += ["update", "prior", "rate", "decay"]
-    options = {f"metric_{name}": getattr(rule, name) for name in names}
-    return options | {"power_norm": model.interaction.power_norm, "irreflexive": model.irreflexive_rows is not None}
