@@ -12,6 +12,7 @@ from test_evidence import COLUMNS, families, weighed
 
 from pykeen_transa import UnknownLabelError
 from pykeen_transa.answers import discovery
+from pykeen_transa.answers.scorer import Scorer
 from pykeen_transa.graph.splits import Splits
 
 ENTITIES = [f"e{i}" for i in range(25)]
@@ -59,18 +60,16 @@ def test_discover_equals_brute_force(evidence, k, where, monkeypatch):
     np.testing.assert_allclose(matched["score_x"], matched["score_y"], atol=1e-4)
 
 
-def test_discover_skips_hopeless_queries_and_no_others(monkeypatch):
-    trained, searched, best = families(), [], discovery.QueryBatch.best
+def test_a_large_search_skips_hopeless_queries_unless_it_is_to_be_exact(monkeypatch):
+    trained, asked, best = families(), [], Scorer.best
     queries = [[h, r, "?"] for h, r in itertools.product(trained.labels.entities, trained.labels.relations)]
     expected = trained.predict_many(queries, k=2).nlargest(2, "score")
-    monkeypatch.setattr(
-        discovery.QueryBatch, "best", lambda self, *rest: searched.append(len(self.numbers)) or best(self, *rest)
-    )
-    monkeypatch.setattr(discovery, "_SHARING", 16)
+    monkeypatch.setattr(Scorer, "best", lambda *arguments: asked.append(len(arguments[2])) or best(*arguments))
+    monkeypatch.setattr(discovery, "_EXACT_UP_TO", 0)
     found = trained.discover(k=2)
     assert found[COLUMNS].to_numpy().tolist() == expected[COLUMNS].to_numpy().tolist()
     assert found["head"].tolist() == ["p0.0", "c1.0"]
-    assert sum(searched) < len(queries) / 2
+    assert sum(asked) < len(queries) / 2
 
 
 def test_probabilities_promise_as_many_facts_as_are_hidden():

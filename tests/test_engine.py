@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from helpers import assert_close, random_graph
+from helpers import random_graph
 from pykeen.evaluation.ranks import Ranks
 
 from pykeen_transa import TransA, top_k
-from pykeen_transa.search import kernels
-from pykeen_transa.search.engine import QueryEngine, rank
-from pykeen_transa.search.offsets import ScoreOffsets, SparseOffsets
+from pykeen_transa.core.inverses import directed
+from pykeen_transa.search.engine import QueryEngine, queries_for, rank
+from pykeen_transa.search.kernels import sweep
+from pykeen_transa.search.known import IdLists
+from pykeen_transa.search.problem import ScoreOffsets
 
 ENTITIES = 700
 
@@ -29,13 +31,18 @@ def make(form="diagonal", inverse=False, dim=21, twins=False, **options):
 
 
 def random_offsets(queries):
-    """Scales of both signs and 0, priors with ties, and sparse lists that some queries share."""
+    """Scales that include 0, priors and listed scores with ties, and lists that some queries share."""
     listed = torch.rand(5, ENTITIES) < torch.tensor([0, 0.002, 0.02, 0.2, 1])[:, None]
     edges = torch.nn.functional.pad(listed.sum(dim=1).cumsum(0), (1, 0))
     lists, ids = torch.randint(5, (queries,)), listed.nonzero()[:, 1]
-    sparse = SparseOffsets(edges[lists], edges[lists + 1], ids, torch.randn(len(ids)))
-    scale = torch.tensor([2.5, 0, -1, 1])[torch.arange(queries) % 4]
-    return ScoreOffsets(scale, torch.randint(-2, 2, (3, ENTITIES)) / 4, torch.randint(3, (queries,)), sparse)
+    return ScoreOffsets(
+        constants=torch.randint(-8, 8, (queries,)) / 4,
+        prior=torch.randint(-2, 2, (3, ENTITIES)) / 4,
+        prior_rows=torch.randint(3, (queries,)),
+        scale=torch.tensor([2.5, 0, 0.01, 1])[torch.arange(queries) % 4],
+        listed=IdLists(edges[lists], edges[lists + 1], ids),
+        listed_scores=torch.randint(-40, 8, ids.shape) / 4,
+    )
 
 
 def model_scores(model, anchor, relation, heads, backward=False):
@@ -58,18 +65,19 @@ def loop(model, triples, target, known, offsets=None, both_directions=False):
         if both_directions:
             scores = (scores + model_scores(model, anchor, relation, target == "head", backward=True)) / 2
         if offsets is not None:
-            added = offsets.prior[offsets.prior_rows[i]].clone()
-            own = slice(offsets.sparse.starts[i], offsets.sparse.stops[i])
-            added[offsets.sparse.ids[own]] += offsets.sparse.values[own]
+            added = offsets.prior[offsets.prior_rows[i]] + offsets.constants[i]
             scores = float(offsets.scale[i]) * scores + added.numpy()
+            own = slice(offsets.listed.starts[i], offsets.listed.stops[i])
+            scores[offsets.listed.ids[own].numpy()] = offsets.listed_scores[own].numpy()
         if model.irreflexive_rows is not None:
             scores[anchor] = -np.inf
         yield truth, scores, np.isin(np.arange(ENTITIES), known[(known[:, :2] == (anchor, relation)).all(axis=1), 2])
 
 
 def assert_matches_the_loop(model, triples, target, known, candidates=None, offsets=None, both_directions=False, k=7):
-    queries = QueryEngine(model, known, both_directions=both_directions).ask(triples, target, candidates, offsets)
-    ranks, best, dense = queries.ranks(), queries.best(k), queries.scores()
+    engine, queries = QueryEngine(model, known, both_directions=both_directions), queries_for(triples, target)
+    ranks, dense = engine.ranks(queries, candidates, offsets), engine.scores(queries, candidates, offsets)
+    best = engine.best(queries, k, candidates, offsets)
     allowed = np.isin(np.arange(ENTITIES), np.arange(ENTITIES) if candidates is None else candidates)
     for i, (truth, scores, is_known) in enumerate(loop(model, triples, target, known, offsets, both_directions)):
         for actual, among in zip(ranks, (allowed, allowed & (~is_known | (np.arange(ENTITIES) == truth))), strict=True):
@@ -120,7 +128,7 @@ def test_a_self_loop_is_last_and_no_answer(backend, form):
     assert_matches_the_loop(model, triples, "tail", known)
     assert (rank(model, triples, "tail").raw.optimistic[::2] == ENTITIES).all()
     reflexive = QueryEngine(model, irreflexive=torch.zeros(9, dtype=torch.bool))
-    assert torch.equal(reflexive.ask(triples, "tail").best(1).ids[:, 0], triples[:, 0])
+    assert torch.equal(reflexive.best(directed(triples), 1).ids[:, 0], triples[:, 0])
 
 
 def test_any_entity_representation_is_ranked_without_its_dropout(backend):
@@ -135,12 +143,11 @@ def test_any_entity_representation_is_ranked_without_its_dropout(backend):
     assert torch.equal(ranks.realistic, Ranks.from_scores(scores.gather(1, triples[:, :1]), scores).realistic)
 
 
-def test_answers_carry_the_models_own_distance(backend):
-    model, known = make()
-    triples = known[::400].clone()
-    best = QueryEngine(model).ask(triples, "tail", offsets=random_offsets(len(triples))).best(1)
-    triples[:, 2] = best.ids[:, 0]
-    assert_close(best.distances, model.score_hrt(triples).detach().square())
+@pytest.mark.parametrize("form", ["diagonal", "full"])
+def test_heads_and_tails_are_searched_together(backend, form):
+    model, known = make(form)
+    engine, sides = QueryEngine(model, known), [queries_for(known[::170], target) for target in ("head", "tail")]
+    assert torch.equal(engine.best(torch.cat(sides), 5).ids, torch.cat([engine.best(each, 5).ids for each in sides]))
 
 
 def test_a_query_gets_the_same_answers_alone_and_on_any_threads(backend, threads):
@@ -151,22 +158,14 @@ def test_a_query_gets_the_same_answers_alone_and_on_any_threads(backend, threads
     assert torch.equal(top_k(model, known[:900, :2], known=known).ids, together)
 
 
-def test_another_score_leaves_out_the_same():
-    model, _ = make()
-    queries = QueryEngine(model, torch.tensor([[0, 8, 1], [0, 7, 2]])).ask(torch.tensor([[0, -1, 1]]), "relation")
-    assert queries.best_by(lambda rows: torch.arange(9.0)[None], 2).ids.tolist() == [[7, 6]]
-    with pytest.raises(ValueError, match="use best_by"):
-        queries.best(2)
-
-
 @pytest.mark.parametrize("backend", ["kernels"], indirect=True)
-@pytest.mark.parametrize("options", [{"form": "diagonal"}, {"form": "full"}, {"form": "full", "metric_mirrors": 4}])
+@pytest.mark.parametrize("options", [{"form": "diagonal"}, {"form": "full"}])
 def test_bounds_spare_most_exact_distances(backend, monkeypatch, options):
     model, known = make(**options)
     if options["form"] == "full":
         model.metric_weights.mul_(0.01).add_(model.metric_rule.starting_matrix(model.metric_weights))
-    measured, run = [], kernels.run
-    monkeypatch.setattr(kernels, "run", lambda *parts: measured.append(run(*parts)))
+    measured, run = [], sweep.run
+    monkeypatch.setattr(sweep, "run", lambda *parts: measured.append(run(*parts)))
     triples = known[::100].clone()
     triples[:, 2] = top_k(model, triples[:, :2], 3).ids[:, 2]
     rank(model, triples, "tail")
@@ -178,10 +177,9 @@ def test_bounds_spare_most_exact_distances(backend, monkeypatch, options):
     ("change", "message"),
     [
         (lambda offsets: offsets.prior.fill_(torch.nan), "finite"),
-        (lambda offsets: offsets.prior_rows.fill_(3), "prior_rows must go from 0 to 2"),
-        (lambda offsets: offsets.sparse.stops.add_(ENTITIES * 2), "ranges within"),
-        (lambda offsets: offsets.sparse.ids.add_(1), "ids must go from 0 to 699"),
-        (lambda offsets: offsets.sparse.ids.clamp_max_(5), "distinct and ascending"),
+        (lambda offsets: offsets.listed_scores.fill_(torch.inf), "finite"),
+        (lambda offsets: offsets.scale.neg_(), "scales at least 0"),
+        (lambda offsets: offsets.prior.resize_(3, 5), "not for 30 queries among 700 entities"),
     ],
 )
 def test_terms_that_do_not_fit_are_refused(change, message):
@@ -189,7 +187,7 @@ def test_terms_that_do_not_fit_are_refused(change, message):
     offsets = random_offsets(30)
     change(offsets)
     with pytest.raises(ValueError, match=message):
-        QueryEngine(model).ask(known[:30], "tail", offsets=offsets)
+        QueryEngine(model).best(directed(known[:30]), 1, offsets=offsets)
 
 
 def test_bad_models_and_truths_are_refused():

@@ -14,7 +14,7 @@ from pykeen.hpo import hpo_pipeline
 
 from pykeen_transa import TransAEvaluator, top_k
 from pykeen_transa.core.formula import distance
-from pykeen_transa.search.bounds import eigen_bounds
+from pykeen_transa.search.kernels.full import eigen_bounds
 
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
 
@@ -162,9 +162,7 @@ def test_bounds_hold_in_float32(dim, density, ones, seed):
     torch.manual_seed(seed)
     noise = torch.rand(1, dim, dim) * (torch.rand(dim, dim) < density)
     matrices, a = torch.ones(1, dim, dim) if ones else noise + noise.mT, torch.randn(500, dim).abs()
-    pairs = min(seed % 3, dim // 2)
-    (v,), (c,), (pair_weights,) = eigen_bounds(matrices, pairs)
-    mirrored = (a[:, :pairs] * a[:, pairs : 2 * pairs]) @ pair_weights
+    (v,), (c,) = eigen_bounds(matrices)
     f, p, n = distance(a, matrices), (a @ v).square(), a.square().sum(dim=1)
-    assert (mirrored + c[0] * p + c[1] * n <= f).all()
-    assert (f <= mirrored + c[2] * p + c[3] * n).all()
+    assert (c[0] * p + c[1] * n <= f).all()
+    assert (f <= c[2] * p + c[3] * n).all()

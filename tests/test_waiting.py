@@ -11,7 +11,7 @@ from pykeen.training import TrainingCallback, training_loop_resolver
 from simulated_device import DEVICE, simulated_device
 
 from pykeen_transa import TransA, TransAEvaluator, fit, load
-from pykeen_transa.search.engine import QueryEngine
+from pykeen_transa.search.engine import top_k
 
 GRAPH = random_graph(40)
 #: More than the full form's "step" rule waits between its steps.
@@ -74,7 +74,7 @@ def test_ranks_and_top_k_stay_on_the_device(monkeypatch, form):
     def answer(device):
         options = {"additional_filter_triples": [triples], "device": device, "use_tqdm": False}
         mrr = TransAEvaluator().evaluate(model, triples[:20], **options).get_metric("mrr")
-        return mrr, QueryEngine(model, triples).ask(triples, "head", candidates=triples[:, 2]).best(3).ids
+        return mrr, top_k(model, triples[:, 1:], 3, target="head", known=triples, candidates=triples[:, 2]).ids
 
     expected_mrr, expected_ids = answer(torch.device("cpu"))
     with simulated_device():

@@ -9,7 +9,7 @@ from ..core.inverses import both_directions, opposite
 from ..features.collecting import collect
 from ..features.neighbours import SharedNeighbours
 from ..graph.index import GraphIndex
-from ..search.known import KnownAnswers
+from ..search.known import AnswerIndex
 
 
 def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarray:
@@ -47,11 +47,11 @@ def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarr
 
 def neighbour_ranks(graph: GraphIndex, queries: Tensor, known: Tensor, by_popularity: ndarray) -> ndarray:
     """Do the same by the sum of both ends' peers' votes. An answer without any follows all that have some."""
-    left_out = KnownAnswers(both_directions(known), 2, graph.entity_count, graph.row_count)
+    left_out = AnswerIndex(known, graph.entity_count, graph.row_count // 2)
     ranks = np.empty(len(queries))
     for batch in collect(graph, [SharedNeighbours.count(graph, None)], queries[:, 0], queries[:, 1]):
         numbers, owners = batch.numbers.numpy(), batch.owners
-        is_open = ~left_out.contain(torch.stack([batch.anchors[owners], batch.rows[owners], batch.ids], dim=1))
+        is_open = ~left_out.contains(torch.stack([batch.anchors[owners], batch.rows[owners], batch.ids], dim=1))
         true_tallies = batch.tallies_of(batch.places, queries[numbers, 2])
         votes, true_votes = (
             (1e5 * x[:, 1::2].sum(dim=1)).long().numpy() for x in (batch.tallies[is_open], true_tallies)

@@ -119,10 +119,9 @@ class Breakdown:
 def _ranks(scorer: Scorer, queries: Tensor, known: Tensor, progress: bool) -> dict[str, np.ndarray]:
     engine, (raw, filtered) = scorer.engine(known), torch.empty(2, len(queries), dtype=torch.float64)
     with progress_bar("Ranking", len(queries), "query", progress, _QUIET) as bar:
-        for batch in scorer.pose(queries):
-            for positions, asked in batch.ask(engine):
-                numbers = batch.numbers[positions]
-                raw[numbers], filtered[numbers] = (each.realistic.cpu().double() for each in asked.ranks(bar.update))
+        for numbers, offsets in scorer.batches(engine, queries):
+            found = engine.ranks(queries[numbers], offsets=offsets, progress=bar.update)
+            raw[numbers], filtered[numbers] = (each.realistic.cpu().double() for each in found)
     popularity = popularity_ranks(scorer.graph, queries, known)
     return {"raw": raw.numpy(), "filtered": filtered.numpy(), "popularity": popularity}
 

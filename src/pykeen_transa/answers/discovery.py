@@ -1,4 +1,9 @@
-"""The likeliest missing triples of a whole graph or a part of it, exactly."""
+"""The likeliest missing triples of a whole graph or a part of it.
+
+A graph has a query for each entity and relation, and nearly all of those have no likely answer. So a large search goes
+in rounds. It asks each relation about its entities in the order of their priors, twice as many in each round, and gives
+a relation up after a round in which no answer came near the list.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,22 +13,24 @@ import torch
 from torch import Tensor
 
 from ..core.inverses import opposite, relation_of, row_of, undirected
-from ..core.tables import Tables
+from ..features.priors import Priors
 from ..graph.index import GraphIndex
 from ..progress import progress_bar
 from ..search.engine import QueryEngine
 from .domains import Domains
 from .presenting import Presenter
-from .query_batch import QueryBatch
+from .scorer import Scorer
 
+#: A search of up to this many queries asks them all, and is exact.
+_EXACT_UP_TO = 50_000
+#: The first round's anchors for each relation.
+_FIRST_ANCHORS = 16
+#: An answer is near the list if it misses by less than this, in log-odds.
+_NEAR = 0.5
 #: A query is first asked for this many answers, and again for this many times more while its last one makes the list.
 _FIRST_ANSWERS, _GROWTH = 8, 8
-#: Queries listed at a time, and answers held at a time.
-_QUERIES, _ANSWERS = 2**18, 2**22
-#: Queries that share a list of hopeful candidates.
-_SHARING = 512
-#: Room for the rounding of a bound, in log-odds.
-_SLACK = 1e-3
+#: Queries asked at a time, and priors held at a time.
+_QUERIES, _PRIORS = 2**14, 2**22
 #: Progress shows after this many seconds.
 _QUIET = 2
 
@@ -37,32 +44,36 @@ def discover(
     tails: Tensor | None,
     k: int,
     progress: bool,
+    exact: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Return the k likeliest triples that the engine does not leave out, and their scores. None is all entities."""
-    graph, searches = presenter.scorer.graph, []
-    for positions, relation in domains.groups(relations):
-        own, ends = (
-            relations[positions],
-            (domains.narrow(heads, relation, "head"), domains.narrow(tails, relation, "tail")),
-        )
-        searches.append(_Search.between(graph, own, *ends))
-        # The better direction of an edge may be the one that was not asked for.
-        mutual = own[presenter.scorer.is_symmetric(own)]
-        if len(mutual) and not (heads is None and tails is None):
-            searches.append(_Search.between(graph, mutual, *ends[::-1]))
+    """Return the k likeliest triples that the engine does not leave out, and their scores. None is all entities.
 
-    leaders, count = _Leaders(presenter, k), sum(len(search.rows) * len(search.anchors) for search in searches)
-    is_bounded = Tables.of(presenter.scorer.model) is not None  # Another model's scores may be of any size.
+    :param exact: Whether to ask every query, however many they are.
+    """
+    scorer, searches = presenter.scorer, []
+    for positions, relation in domains.groups(relations):
+        own = relations[positions]
+        ends = domains.narrow(heads, relation, "head"), domains.narrow(tails, relation, "tail")
+        searches.append(_Search.between(scorer.graph, own, *ends))
+        # The better direction of an edge may be the one that was not asked for.
+        if heads is not None or tails is not None:
+            searches.append(_Search.between(scorer.graph, own[scorer.is_symmetric(own)], *ends[::-1]))
+
+    count = sum(len(search.rows) * len(search.anchors) for search in searches)
+    exact = exact or count <= _EXACT_UP_TO or scorer.reranker is None  # Without evidence there are no priors.
+    leaders, turn = _Leaders(presenter, engine, k), slice(0, count if exact else _FIRST_ANCHORS)
     with progress_bar("Discovering", count, "query", progress, _QUIET) as bar:
-        for rows, anchors, candidates in searches:
-            most = min(k, graph.entity_count if candidates is None else len(candidates))
-            for queries in _queries(presenter, rows, anchors) if most else ():
-                for batch in presenter.scorer.pose(queries):
-                    for part, hopeful in (
-                        _within_reach(leaders, batch, candidates) if is_bounded else [(batch, candidates)]
-                    ):
-                        _search(leaders, engine, part, hopeful, most)
-                    bar.update(len(batch.numbers))
+        while searches := [each for each in searches if len(each.rows) and len(each.anchors) > turn.start]:
+            highest = torch.full((scorer.graph.row_count,), -torch.inf, dtype=torch.float64)
+            for search in searches:
+                for queries in search.queries(scorer, turn):
+                    highest.scatter_reduce_(0, queries[:, 1], leaders.ask(queries, search.candidates), "amax")
+                    bar.update(len(queries))
+            is_hopeful = highest >= leaders.threshold - _NEAR
+            bar.update(sum(int((~is_hopeful[each.rows]).sum()) * len(each.anchors[turn.stop :]) for each in searches))
+            searches = [each._replace(rows=each.rows[is_hopeful[each.rows]]) for each in searches]
+            turn = slice(turn.stop, 2 * turn.stop)
+
     found = leaders.triples
     is_as_asked = torch.ones(len(found), dtype=torch.bool)
     for column, wanted in ((0, heads), (2, tails)):
@@ -91,72 +102,39 @@ class _Search(NamedTuple):
         rows = rows.where(holders[rows] <= holders[opposite(rows)], opposite(rows))
         return cls(rows, torch.arange(graph.entity_count), None)
 
-
-def _queries(presenter: Presenter, rows: Tensor, anchors: Tensor) -> Iterator[Tensor]:
-    """Yield all queries. Those with a known answer come first, as they raise the bar that the others must pass."""
-    for answered in (True, False):
-        pending: list[Tensor] = []
-        count = 0
-        for row in rows.tolist():
-            has_answer = torch.from_numpy(presenter.scorer.graph.spans(anchors.numpy(), row)[1] > 0)
-            own = anchors[has_answer == answered]
-            pending.append(torch.stack([own, torch.full_like(own, row), own], dim=1))
-            if (count := count + len(own)) >= _QUERIES or (count and row == rows[-1]):
-                yield torch.cat(pending)
-                pending, count = [], 0
-
-
-def _within_reach(
-    leaders: _Leaders, batch: QueryBatch, candidates: Tensor | None
-) -> Iterator[tuple[QueryBatch, Tensor | None]]:
-    """Yield the queries that could have an answer for the list, in parts, with the candidates that could be one."""
-    order = batch.constants.argsort(descending=True)
-    for chosen in order[batch.queries[order, 1].argsort(stable=True)].split(_SHARING):
-        part = batch.only(chosen)
-        if (reach := part.within_reach(leaders.bar - _SLACK)) is None:
-            yield part, candidates
-            continue
-        queries, entities = reach
-        hopeful = entities.nonzero()[:, 0] if candidates is None else candidates[entities[candidates]]
-        if len(hopeful):
-            yield part.only(queries.nonzero()[:, 0]), hopeful
-
-
-def _search(leaders: _Leaders, engine: QueryEngine, batch: QueryBatch, candidates: Tensor | None, most: int) -> None:
-    """Offer the leaders every answer of these queries that could be among them."""
-    bounds, count = torch.full_like(batch.constants, torch.inf), min(_FIRST_ANSWERS, most)
-    while len(hopeful := leaders.admit(relation_of(batch.queries[:, 1]), bounds).nonzero()[:, 0]):
-        batch, lasts = batch.only(hopeful), []
-        for part in torch.arange(len(hopeful)).split(max(1, _ANSWERS // count)):
-            ids, scores = batch.only(part).best(engine, count, candidates)
-            answers = batch.queries[part, None].repeat(1, count, 1)
-            answers[..., 2] = ids
-            leaders.offer(undirected(answers[ids >= 0]), scores[ids >= 0])
-            lasts.append(scores[:, -1])
-        if count == most:
-            return
-        bounds, count = torch.cat(lasts), min(count * _GROWTH, most)
+    def queries(self, scorer: Scorer, turn: slice) -> Iterator[Tensor]:
+        """Yield the (n, 3) queries of the anchors that have these places in each row's order."""
+        for rows in self.rows.split(max(1, _PRIORS // scorer.graph.entity_count)):
+            anchors = self.anchors.expand(len(rows), -1)
+            if scorer.reranker is not None:
+                priors = Priors(scorer.graph, rows).weighted(rows, scorer.reranker.prior_weights(rows))
+                anchors = self.anchors[priors[:, self.anchors].argsort(dim=1, descending=True, stable=True)]
+            anchors, rows = torch.broadcast_tensors(anchors[:, turn], rows[:, None])
+            yield from torch.stack([anchors, rows, anchors], dim=2).flatten(0, 1).split(_QUERIES)
 
 
 class _Leaders:
     """The k likeliest triples so far, best first. Of a symmetric relation's two ways to state a fact, the likelier."""
 
-    def __init__(self, presenter: Presenter, k: int) -> None:
-        self._presenter, self._k = presenter, k
+    def __init__(self, presenter: Presenter, engine: QueryEngine, k: int) -> None:
+        self._presenter, self._engine, self._k = presenter, engine, k
         #: The log-odds to pass.
-        self.bar = -torch.inf
+        self.threshold = -torch.inf
         self.triples, self.scores = torch.empty(0, 3, dtype=torch.long), torch.empty(0)
 
-    def admit(self, relations: Tensor, scores: Tensor) -> Tensor:
-        """Say which scores would make the list."""
-        return self._presenter.log_odds(relations, scores) > self.bar
+    def ask(self, queries: Tensor, candidates: Tensor | None, count: int = _FIRST_ANSWERS) -> Tensor:
+        """Take in every answer of these queries that makes the list. Return the log-odds of each one's best."""
+        ids, scores = self._presenter.scorer.best(self._engine, queries, min(count, self._k), candidates)
+        log_odds = self._presenter.log_odds(relation_of(queries[:, 1:2]), scores)
+        admitted = log_odds > self.threshold
+        answers = torch.column_stack([queries[admitted.nonzero()[:, 0], :2], ids[admitted]])
+        self._admit(undirected(answers), scores[admitted])
+        if count < self._k and (has_more := log_odds[:, -1] > self.threshold).any():
+            self.ask(queries[has_more], candidates, count * _GROWTH)
+        return log_odds[:, 0]
 
-    def offer(self, triples: Tensor, scores: Tensor) -> None:
-        """Take in those that make the list. A triple may be offered again."""
-        admitted = self.admit(triples[:, 1], scores)
-        if not admitted.any():
-            return
-        triples, scores = torch.cat([self.triples, triples[admitted]]), torch.cat([self.scores, scores[admitted]])
+    def _admit(self, triples: Tensor, scores: Tensor) -> None:
+        triples, scores = torch.cat([self.triples, triples]), torch.cat([self.scores, scores])
         log_odds = self._presenter.log_odds(triples[:, 1], scores)
         order = log_odds.argsort(descending=True, stable=True)
         turned = self._presenter.mostly_symmetric[triples[:, 1]] & (triples[:, 0] > triples[:, 2])
@@ -164,4 +142,4 @@ class _Leaders:
         order = order[torch.from_numpy(~pd.DataFrame(facts.numpy()).duplicated().to_numpy())][: self._k]
         self.triples, self.scores = triples[order], scores[order]
         if len(order) == self._k:
-            self.bar = float(log_odds[order[-1]])
+            self.threshold = float(log_odds[order[-1]])

@@ -17,6 +17,8 @@ from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
 
+#: The most triples that are scored at a time in a search for relations.
+_TRIPLES = 2**20
 #: What stands for the missing part.
 BLANKS = ("", "?")
 
@@ -120,22 +122,11 @@ def _best_entities(
     for positions, relation in domains.groups(queries[:, 1]):
         among = domains.narrow(candidates, relation, target)
         asked = directed(queries[positions], inverse=target == "head")
-        ids[positions], scores[positions] = _search(scorer, engine, asked, k, among)
+        ids[positions], scores[positions] = scorer.best(engine, asked, k, among)
         if (mutual := scorer.is_symmetric(queries[positions, 1])).any():
             own, turned = positions[mutual], asked[mutual]
             turned[:, 1] = opposite(turned[:, 1])
-            ids[own], scores[own] = _merged((ids[own], scores[own]), _search(scorer, engine, turned, k, among))
-    return ids, scores
-
-
-def _search(
-    scorer: Scorer, engine: QueryEngine, queries: Tensor, k: int, among: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    ids, scores = (torch.empty(len(queries), k, dtype=dtype) for dtype in (torch.long, torch.float32))
-    # An engine leaves out none of the known triples, or else all of them, before any false ones.
-    with_known = not torch.equal(engine.known[:1].cpu(), scorer.triples[:1])
-    for batch in scorer.pose(queries, with_known):
-        ids[batch.numbers], scores[batch.numbers] = batch.best(engine, k, among)
+            ids[own], scores[own] = _merged((ids[own], scores[own]), scorer.best(engine, turned, k, among))
     return ids, scores
 
 
@@ -154,14 +145,13 @@ def _merged(*answers: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
 def _best_relations(
     scorer: Scorer, engine: QueryEngine, domains: Domains, queries: Tensor, k: int, candidates: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    asked = engine.ask(queries, "relation", candidates)
-    relations = asked.candidate_ids.cpu()
-
-    def score(numbers: Tensor) -> Tensor:
-        triples = queries[numbers.cpu()].repeat_interleave(len(relations), dim=0)
-        triples[:, 1] = relations.repeat(len(numbers))
-        scores = scorer.scores(triples).masked_fill(~domains.fits(triples).all(dim=1), -torch.inf)
-        return scores.view(len(numbers), len(relations)).to(numbers.device)
-
-    ids, scores = asked.best_by(score, k)
-    return ids.cpu(), scores.float().cpu()
+    """Do the same for the relation, by scoring every one."""
+    relations = torch.arange(scorer.model.num_real_relations) if candidates is None else candidates
+    parts = []
+    for part in queries.split(max(1, _TRIPLES // max(1, len(relations)))):
+        triples = part.repeat_interleave(len(relations), dim=0)
+        triples[:, 1] = relations.repeat(len(part))
+        is_out = engine.known.contains(directed(triples)) | ~domains.fits(triples).all(dim=1)
+        parts.append(scorer.scores(triples).float().masked_fill(is_out, -torch.inf).view(len(part), len(relations)))
+    scores, order = torch.cat(parts).sort(dim=1, descending=True, stable=True)
+    return relations[order].where(scores > -torch.inf, -1)[:, :k], scores[:, :k]

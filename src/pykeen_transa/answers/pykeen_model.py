@@ -28,11 +28,13 @@ class CombinedModel(Model):
 
     def score_t(self, hr_batch: Tensor, *, tails: Tensor | None = None, **_: Any) -> Tensor:
         """Score (b, 2) pairs with all tails, or with the ids ``tails`` of shape (n,) or (b, n)."""
-        return self._chosen(self._all_scores(directed(hr_batch.cpu()[:, [0, 1, 0]])), tails)
+        queries = directed(hr_batch.cpu()[:, [0, 1, 0]])
+        return self._chosen(self._scorer.all_scores(self._engine, queries), tails)
 
     def score_h(self, rt_batch: Tensor, *, heads: Tensor | None = None, **_: Any) -> Tensor:
         """Score (b, 2) pairs with all heads, or with the ids ``heads`` of shape (n,) or (b, n)."""
-        return self._chosen(self._all_scores(directed(rt_batch.cpu()[:, [1, 0, 1]], inverse=True)), heads)
+        queries = directed(rt_batch.cpu()[:, [1, 0, 1]], inverse=True)
+        return self._chosen(self._scorer.all_scores(self._engine, queries), heads)
 
     def score_r(self, ht_batch: Tensor, *, relations: Tensor | None = None, **_: Any) -> Tensor:
         """Score (b, 2) pairs with all relations, or with the ids ``relations`` of shape (n,) or (b, n)."""
@@ -43,14 +45,6 @@ class CombinedModel(Model):
     def collect_regularization_term(self) -> Tensor:
         """Refuse to train. Every training step asks for this."""
         raise TypeError("The combined score cannot be trained. Train its embedding model, and call from_pipeline.")
-
-    def _all_scores(self, queries: Tensor) -> Tensor:
-        scores = torch.empty(len(queries), self.num_entities, dtype=torch.float32)
-        for batch in self._scorer.pose(queries):
-            for positions, asked in batch.ask(self._engine):
-                scores[batch.numbers[positions]] = asked.scores().to(scores)
-            scores[batch.numbers] = batch.finish(scores[batch.numbers])
-        return scores
 
     def _chosen(self, scores: Tensor, ids: Tensor | None) -> Tensor:
         return self._finished(scores if ids is None else scores.gather(1, ids.cpu().expand(len(scores), -1)))

@@ -8,18 +8,16 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..core.inverses import row_of
+from ..core.inverses import directed, relation_of, undirected
 from ..core.irreflexive import irreflexive_relations, is_forbidden
 from ..core.tables import AnyModel
 from ..features.embedding import distances
 from ..graph.index import GraphIndex
 from ..graph.labels import is_among, is_seen
 from ..reranker.reranker import Reranker, ScoredBatch
-from ..search.engine import QueryEngine
-from .query_batch import QueryBatch
-
-#: Without evidence, this many queries are posed at a time.
-_BATCH = 4096
+from ..search.engine import QueryEngine, TopK, own_irreflexive
+from ..search.known import AnswerIndex
+from ..search.problem import ScoreOffsets
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,8 @@ class Scorer:
         """Return a scorer as it is, and for a model one that scores and ranks as PyKEEN does."""
         if isinstance(source, Scorer):
             return source
-        relations, rows = torch.arange(source.num_real_relations), getattr(source, "irreflexive_rows", None)
-        own_rows = row_of(relations) if source.use_inverse_triples else relations
-        irreflexive = torch.zeros(len(relations), dtype=torch.bool) if rows is None else rows.cpu()[own_rows]
         triples = torch.empty(0, 3, dtype=torch.long) if triples is None else triples
-        return cls(source, triples, _indexed(source, triples), irreflexive, both_directions=False)
+        return cls(source, triples, _indexed(source, triples), own_irreflexive(source), both_directions=False)
 
     @classmethod
     def after_training(
@@ -95,40 +90,63 @@ class Scorer:
         """Say which of these relations hold both ways."""
         return torch.zeros_like(relations, dtype=torch.bool) if self.symmetric is None else self.symmetric[relations]
 
-    def pose(self, queries: Tensor, with_known: bool = False) -> Iterator[QueryBatch]:
-        """Yield each of the (n, 3) queries (anchor, row, answer) once. Only ranks need the answer.
+    def best(self, engine: QueryEngine, queries: Tensor, k: int, candidates: Tensor | None) -> TopK:
+        """Return the k best answers of (n, 3) queries (anchor, row, ?), padded with -1 and -inf."""
+        ids = torch.full((len(queries), k), -1)
+        scores = torch.full(ids.shape, -torch.inf, dtype=torch.float32)
+        for numbers, offsets in self.batches(engine, queries):
+            found = engine.best(queries[numbers], k, candidates, offsets)
+            width = found.ids.shape[1]
+            ids[numbers, :width], scores[numbers, :width] = found.ids.cpu(), found.scores.to(scores)
+        return TopK(ids, self._finished(queries, scores))
 
-        :param with_known: Whether its own triples may be among the answers.
-        """
+    def all_scores(self, engine: QueryEngine, queries: Tensor) -> Tensor:
+        """Return such queries' scores for all entities."""
+        scores = torch.empty(len(queries), self.model.num_entities, dtype=torch.float32)
+        for numbers, offsets in self.batches(engine, queries):
+            scores[numbers] = engine.scores(queries[numbers], offsets=offsets).to(scores)
+        return self._finished(queries, scores)
+
+    def batches(self, engine: QueryEngine, queries: Tensor) -> Iterator[tuple[Tensor, ScoreOffsets | None]]:
+        """Yield some queries' numbers, and the offsets with which the engine searches them by the raw score."""
         if self.reranker is None:
-            for numbers in queries[:, 1].argsort(stable=True).split(_BATCH):
-                yield QueryBatch(numbers, queries[numbers], torch.zeros(len(numbers), dtype=torch.float32))
+            yield torch.arange(len(queries)), None
             return
         for scored in self.reranker.batches(self.model, self.graph, queries[:, 0], queries[:, 1]):
-            numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
-            listed_scores = self._listed_scores(scored) if with_known else scored.listed_scores[0]
-            offsets, constants = scored.offsets(listed_scores)
-            yield QueryBatch(
-                numbers, queries[numbers], constants[places], self.reranker, offsets[places], listed_scores
-            )
+            offsets = scored.search_offsets(self._listed_scores(engine, scored))
+            yield scored.batch.queries.numbers, offsets.only(scored.batch.queries.places)
 
-    def _listed_scores(self, scored: ScoredBatch) -> Tensor:
-        scores, queries = scored.listed_scores[0].clone(), scored.batch.queries
-        triples = scored.batch.triples(queries.owners, queries.ids)
-        is_held_out = self._is_held_out(triples)
-        scores[is_held_out] = self._raw_scores(triples[is_held_out])
-        return scores
+    def _finished(self, queries: Tensor, scores: Tensor) -> Tensor:
+        return scores if self.reranker is None else self.reranker.log_odds(relation_of(queries[:, 1:2]), scores)
+
+    def _listed_scores(self, engine: QueryEngine, scored: ScoredBatch) -> Tensor:
+        """Score anew the held-out triples that the engine may offer. All known triples are among the listed."""
+        batch = scored.batch.queries
+        asked = torch.stack([batch.anchors, batch.rows, batch.anchors], dim=1)
+        answers = self._held_out_index.of(asked)
+        owners, places = answers.entries()
+        held_out = torch.column_stack([asked[owners, :2], answers.ids[places]])
+        is_offered = ~engine.known.contains(held_out)
+        if not is_offered.any():
+            return scored.listed
+        owners, held_out = owners[is_offered], held_out[is_offered]
+        return scored.listed.index_put((batch.find(owners, held_out[:, 2]),), self._raw_scores(undirected(held_out)))
 
     def _raw_scores(self, triples: Tensor) -> Tensor:
         assert self.reranker is not None
-        scores, is_held_out = torch.empty(len(triples), dtype=torch.float32), self._is_held_out(triples)
+        scores, is_held_out = (
+            torch.empty(len(triples), dtype=torch.float32),
+            self._held_out_index.contains(directed(triples)),
+        )
         scores[~is_held_out] = self.reranker.raw_scores(self.model, self.graph, triples[~is_held_out])
         if is_held_out.any():
             scores[is_held_out] = self.reranker.raw_scores(self.model, self._training_graph, triples[is_held_out])
         return scores
 
-    def _is_held_out(self, triples: Tensor) -> Tensor:
-        return is_among(triples, self.triples[len(self.triples) - self.held_out :])
+    @cached_property
+    def _held_out_index(self) -> AnswerIndex:
+        held_out = self.triples[len(self.triples) - self.held_out :]
+        return AnswerIndex(held_out, self.model.num_entities, self.model.num_real_relations)
 
     @cached_property
     def _training_graph(self) -> GraphIndex:

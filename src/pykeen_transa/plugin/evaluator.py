@@ -13,7 +13,7 @@ from pykeen.utils import prepare_filter_triples
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..search import engine as queries  # Not its names: importing it first is one of the things that lead here.
+from ..search.engine import QueryEngine, queries_for
 from .model import TransA
 
 
@@ -35,14 +35,14 @@ class TransAEvaluator(RankBasedEvaluator):
 
         model.to(options["device"] or model.device).eval()
         self.clear()
-        engine = queries.QueryEngine(model, self._known_triples(triples, options["additional_filter_triples"]))
+        engine = QueryEngine(model, self._known_triples(triples, options["additional_filter_triples"]))
         candidates = _ids(options["restrict_entities_to"])
         self.num_entities = model.num_entities if candidates is None else len(candidates)
         bar = {"desc": "Evaluating", "total": len(triples) * len(options["targets"]), "unit": "query"}
         bar |= dict(options["tqdm_kwargs"] or {}) | ({} if options["use_tqdm"] else {"disable": True})
         with tqdm(**bar) as progress:
             for target in options["targets"]:
-                both = engine.ask(triples, target, candidates).ranks(progress.update)
+                both = engine.ranks(queries_for(triples, target), candidates, progress=progress.update)
                 ranks = both.filtered if self.filtered else both.raw
                 for rank_type in RANK_TYPES:
                     self.ranks[target, rank_type].append(getattr(ranks, rank_type).cpu().numpy())

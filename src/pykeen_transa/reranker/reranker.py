@@ -15,7 +15,8 @@ from ..features.extractor import Extractor, FeatureBatch
 from ..features.priors import NO_FACTS
 from ..features.texts import Texts
 from ..graph.index import GraphIndex
-from ..search.offsets import ScoreOffsets, SparseOffsets
+from ..search.known import IdLists
+from ..search.problem import ScoreOffsets
 from .weights import Weights
 
 #: Triples described at a time, so that their features stay in the cache.
@@ -50,7 +51,7 @@ class Reranker:
         for scored in self.batches(model, graph, anchors, rows):
             numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
             tallies = scored.batch.queries.tallies_of(places, candidates[numbers])
-            scores[numbers] = scored.scores(places, candidates[numbers], tallies)[0]
+            scores[numbers] = scored.scores(places, candidates[numbers], tallies)
         return scores
 
     def batches(self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[ScoredBatch]:
@@ -104,30 +105,26 @@ class ScoredBatch:
     batch: FeatureBatch
 
     def scores(self, places: Tensor, candidates: Tensor, tallies: Tensor) -> Tensor:
-        """Return the (2, n) scores of candidates of the distinct queries at `places`, and the model's part in them."""
+        """Score candidates of the distinct queries at `places`."""
         weights, columns = self.reranker.weights, self.reranker.extractor.columns
-        found, relations = tallies.new_empty(2, len(places)), relation_of(self.batch.queries.rows)[places]
+        scores, relations = tallies.new_empty(len(places)), relation_of(self.batch.queries.rows)[places]
         for start in range(0, len(places), _CHUNK):
             part = slice(start, start + _CHUNK)
             features = self.batch.features(places[part], candidates[part], tallies[part])
             runs, lengths = relations[part].unique_consecutive(return_counts=True)
             pieces = zip(runs[:, None], features.split(lengths.tolist()), strict=True)
-            found[0, part] = torch.cat([weights.scores(own[None], run, columns)[0] for run, own in pieces])
-            found[0, part] += self.reranker.both_new[relations[part]] * features[:, columns.no_facts].prod(dim=1)
-            found[1, part] = weights.linear[relations[part], columns.model] * features[:, columns.model]
-        return found
+            scores[part] = torch.cat([weights.scores(own[None], run, columns)[0] for run, own in pieces])
+            scores[part] += self.reranker.both_new[relations[part]] * features[:, columns.no_facts].prod(dim=1)
+        return scores
 
     @cached_property
-    def listed_scores(self) -> Tensor:
-        """The same for all candidates that the pair families list."""
+    def listed(self) -> Tensor:
+        """The scores of all candidates that the pair families list."""
         queries = self.batch.queries
         return self.scores(queries.owners, queries.ids, queries.tallies)
 
-    def offsets(self, listed_scores: Tensor | None = None) -> tuple[ScoreOffsets, Tensor]:
-        """State the distinct queries' scores for the engine. It leaves out each query's constant, which comes second.
-
-        :param listed_scores: What the listed candidates are to score, if not their own scores.
-        """
+    def search_offsets(self, listed_scores: Tensor) -> ScoreOffsets:
+        """State the distinct queries' scores for the engine, given those of the listed candidates."""
         reranker, queries, priors = self.reranker, self.batch.queries, self.batch.priors
         weights, relations, model_score = reranker.weights, relation_of(queries.rows), reranker.extractor.model_score
         anchor_priors = priors.of(queries.rows, queries.anchors).T
@@ -135,13 +132,16 @@ class ScoredBatch:
         kinds, prior_rows = (2 * opposite(queries.rows) + anchor_priors[:, NO_FACTS].long()).unique(return_inverse=True)
         rows, prior_weights = kinds // 2, reranker.prior_weights(kinds // 2)
         prior_weights[:, NO_FACTS] += reranker.both_new[relation_of(rows)] * (kinds % 2)
-        prior = priors.weighted(rows, prior_weights)
-        own_priors = (anchor_priors * reranker.prior_weights(queries.rows)).sum(dim=1)
-        constants = own_priors + weights.intercepts[relations]
 
-        scores, model_parts = self.listed_scores
-        as_if_unlisted = constants[queries.owners] + prior[prior_rows[queries.owners], queries.ids] + model_parts
-        gains = (scores if listed_scores is None else listed_scores) - as_if_unlisted
-        sparse = SparseOffsets(queries.starts[:-1], queries.starts[1:], queries.ids, gains)
         scale = weights.linear[relations, reranker.extractor.columns.model] / model_score.spread
-        return ScoreOffsets(scale, prior, prior_rows, sparse), constants + scale * model_score.centres[relations]
+        own_priors = (anchor_priors * reranker.prior_weights(queries.rows)).sum(dim=1)
+        constants = own_priors + weights.intercepts[relations] + scale * model_score.centres[relations]
+        listed = IdLists(queries.starts[:-1], queries.starts[1:], queries.ids)
+        return ScoreOffsets(constants, priors.weighted(rows, prior_weights), prior_rows, scale, listed, listed_scores)
+
+    @property
+    def listed_scores(self) -> Tensor:
+        return self.listed[None]
+
+    def offsets(self, listed_scores: Tensor) -> tuple[ScoreOffsets, None]:
+        return self.search_offsets(listed_scores), None

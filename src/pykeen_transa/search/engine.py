@@ -1,21 +1,32 @@
-"""The query engine: ranks and top-k for many queries at once. Ids are the triples factory's, as in `predict_*`."""
+"""The query engine: exact ranks and top-k for many queries at once.
+
+Every back end bounds all scores cheaply, and works out only those that the bounds leave undecided. For a diagonal W,
+and with Triton, the result is that of the formula in float64. For a full W it is otherwise that of the model's own
+`score_t`, and a model of another kind scores every candidate.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ..core.inverses import is_inverse, row_of, undirected
-from ..core.tables import AnyModel
-from . import solve
-from .any_model import ModelSearch
-from .known import KnownAnswers, LeftOut
-from .offsets import ScoreOffsets
-from .problem import Direction, Search, Space
+from ..core.inverses import directed, relation_of, row_of
+from ..core.tables import AnyModel, Tables
+from ..ops.dispatch import Backend, choose_backend
+from . import dense
+from .known import AnswerIndex
+from .problem import ScoreOffsets, Search
+lazy from .kernels import sweep
 
-_TARGETS = ("head", "relation", "tail")
+#: Queries handed to a kernel at a time.
+_KERNEL_QUERIES = 4096
+#: The kernel keeps its best answers in a sorted list, which is slow when long.
+_MAX_KERNEL_K = 512
 
 
 class TopK(NamedTuple):
@@ -25,14 +36,6 @@ class TopK(NamedTuple):
     ids: Tensor
     #: Their scores, as ``score_t`` and ``score_h`` give them.
     scores: Tensor
-
-
-class Answers(NamedTuple):
-    """Like `TopK`, with the offsets in the scores, and with TransA's own f. That is NaN where there is none."""
-
-    ids: Tensor
-    scores: Tensor
-    distances: Tensor
 
 
 class Ranks(NamedTuple):
@@ -52,10 +55,11 @@ class RawAndFiltered(NamedTuple):
 
 
 class QueryEngine:
-    """Answers queries on a model that no longer changes. It alone decides which answers are left out.
+    """Answers queries on a model that no longer changes.
 
-    Those are the known triples, all that is not among a query's candidates, and for an irreflexive relation the query's
-    own entity, which comes last in ranks.
+    Its methods take (n, 3) queries (anchor, row, answer), as `core.inverses.directed` makes them, of which only `ranks`
+    reads the answer. They may be given the ids of the `candidates` to choose from, and `offsets` to the model's score.
+    Known triples are no answers. Nor is the anchor of an irreflexive relation, which comes last in ranks.
     """
 
     @torch.no_grad()
@@ -74,163 +78,101 @@ class QueryEngine:
         :param both_directions: Whether a model with inverse triples scores each triple by the mean of the triple and
             its inverse. That takes every score, so it is slower.
         """
-        self._model, self._space, self.device = model, Space.of(model), model.device
-        self._entities, self._relations = model.num_entities, model.num_real_relations
-        self._inverses, self._both_directions = model.use_inverse_triples, both_directions
+        tables = Tables.of(model)
+        self._model = model.eval() if tables is None else _checked(tables)  # type: ignore[union-attr]
+        self._device, self._both_directions = model.device, both_directions
+        self._counts = {"entity": model.num_entities, "relation": model.num_real_relations}
+        self._irreflexive = (own_irreflexive(model) if irreflexive is None else irreflexive).to(self._device)
 
-        if irreflexive is None and (rows := getattr(model, "irreflexive_rows", None)) is not None:
-            relations = torch.arange(self._relations, device=self.device)
-            irreflexive = rows[row_of(relations) if self._inverses else relations]
-        if irreflexive is None:
-            irreflexive = torch.zeros(self._relations, dtype=torch.bool)
-        self._irreflexive = irreflexive.to(self.device)
-
-        self.known = self._triples(torch.empty(0, 3) if known is None else known, "known")
-        for column in range(3):
-            self._check_ids(self.known[:, column], column)
-        self._indexes: dict[int, KnownAnswers] = {}
-
-    def ask(
-        self, triples: Tensor, target: str, candidates: Tensor | None = None, offsets: ScoreOffsets | None = None
-    ) -> Queries:
-        """Pose queries.
-
-        :param triples: The (n, 3) queries. Only `Queries.ranks` reads their target column, as the true answers.
-        :param target: ``"head"``, ``"relation"`` or ``"tail"``.
-        :param candidates: The ids to choose from; all by default.
-        :param offsets: What to add to the model's score, by entity id.
-        """
-        if target not in _TARGETS:
-            raise ValueError(f"target must be 'head', 'relation' or 'tail', but got {target!r}")
-        column, triples = _TARGETS.index(target), self._triples(triples, "triples")
-        for given in {0, 1, 2} - {column}:
-            self._check_ids(triples[:, given], given)
-        if column not in self._indexes:
-            self._indexes[column] = KnownAnswers(self.known, column, self._entities, self._relations)
-        if offsets is not None:
-            offsets.check(len(triples), self._entities)
-
-        index = self._indexes[column]
-        known, loops = index.of(triples), self._loops(triples, column)
-        ids = positions = torch.arange(self._count(column), device=self.device)
-        if candidates is not None:
-            ids = candidates.to(triples).unique()
-            self._check_ids(ids, column)
-            positions = torch.full_like(positions, -1).index_put_((ids,), torch.arange(len(ids), device=self.device))
-            known, loops = known.renumbered(positions), positions[loops].where(loops >= 0, -1)
-        left_out = LeftOut(len(ids), known, loops)
-
-        search: Search | ModelSearch | None = None
-        if target != "relation":
-            if candidates is not None and offsets is not None:
-                offsets = offsets.among(ids, positions)
-            anchors, directions = triples[:, 2 - column], self._directions(triples[:, 1], target)
-            if self._space is None:
-                search = ModelSearch(self._model.eval(), anchors, directions, ids, left_out, offsets)
-            else:
-                table = self._space.entities if candidates is None else self._space.entities[ids]
-                search = Search(self._space, anchors, directions, table, left_out, offsets)
-        return Queries(ids, left_out, search, triples[:, column], index.contain(triples))
-
-    def ask_by_rows(
-        self, queries: Tensor, offsets: ScoreOffsets | None, candidates: Tensor | None = None
-    ) -> Iterator[tuple[Tensor, Queries]]:
-        """Pose (n, 3) queries (anchor, row, answer). Yield the numbers and the queries of each target in turn."""
-        backward = is_inverse(queries[:, 1])
-        for target, is_own in (("tail", ~backward), ("head", backward)):
-            if len(numbers := is_own.nonzero()[:, 0]):
-                own_offsets = None if offsets is None else offsets[numbers].to(self.device)
-                yield numbers, self.ask(undirected(queries[numbers]), target, candidates, own_offsets)
-
-    def _directions(self, relations: Tensor, target: str) -> tuple[Direction, ...]:
-        heads = target == "head"
-        if not self._inverses:
-            return (Direction(relations, -1 if heads else 1),)
-        # With inverse triples, PyKEEN asks for heads as the tails of the inverse relation.
-        forward = Direction(row_of(relations, inverse=heads), 1)
-        backward = Direction(row_of(relations, inverse=not heads), -1)
-        return (forward, backward) if self._both_directions else (forward,)
-
-    def _loops(self, triples: Tensor, column: int) -> Tensor:
-        """Return the entity that would close each query's forbidden self-loop, or -1."""
-        if column == 1:
-            return torch.full_like(triples[:, 1], -1)
-        return triples[:, 2 - column].where(self._irreflexive[triples[:, 1]], -1)
-
-    def _triples(self, triples: Tensor, name: str) -> Tensor:
-        if triples.ndim != 2 or triples.shape[1] != 3:
-            raise ValueError(f"{name} must have the shape (n, 3), but got {tuple(triples.shape)}")
-        return triples.to(self.device, torch.long)
-
-    def _count(self, column: int) -> int:
-        return self._relations if column == 1 else self._entities
-
-    def _check_ids(self, ids: Tensor, column: int) -> None:
-        limit, kind = self._count(column), "relation" if column == 1 else "entity"
-        if len(outside := ids[(ids < 0) | (ids >= limit)]):
-            raise IndexError(f"The model has no {kind} {int(outside[0])}: its ids go from 0 to {limit - 1}")
-
-
-@dataclass(frozen=True)
-class Queries:
-    """Queries that `QueryEngine.ask` has posed. Those for a relation have only `best_by`."""
-
-    #: The ascending ids to choose from.
-    candidate_ids: Tensor
-    _left_out: LeftOut
-    _entity_search: Search | ModelSearch | None
-    _truths: Tensor
-    _truth_is_known: Tensor
+        known = _triples(torch.empty(0, 3) if known is None else known, "known").to(self._device)
+        self._check_ids(known[:, ::2], "entity")
+        self._check_ids(known[:, 1], "relation")
+        self.known = AnswerIndex(known, *self._counts.values())
 
     @torch.no_grad()
-    def best(self, k: int) -> Answers:
+    def best(
+        self, queries: Tensor, k: int, candidates: Tensor | None = None, offsets: ScoreOffsets | None = None
+    ) -> TopK:
         """Find each query's k best answers. Of two that tie, the lower id comes first."""
-        if isinstance(search := self._search, ModelSearch):
-            ids, scores = self.best_by(search.scores, k)
-            return Answers(ids, scores, torch.full_like(scores, torch.nan))
-        positions, scores, distances = solve.best(search, _checked(k))
-        return Answers(self._ids(positions), scores, distances)
+        if k < 1:
+            raise ValueError(f"k must be at least 1, but got {k}")
+        search = self._search(queries, candidates, offsets)
+        shape = len(queries), (k := min(k, len(search.candidates)))
+        ids, scores = search.queries.new_empty(shape), self._new_scores(shape)
+        by_kernel = _kernels_apply(search) and k <= _MAX_KERNEL_K
+        for chosen, batch in _batches(search, by_kernel) if k else ():
+            ids[chosen], found = (sweep.best if by_kernel else dense.best)(batch, k)
+            scores[chosen] = found.to(scores)
+        return TopK(ids, scores)
 
     @torch.no_grad()
-    def best_by(self, score: Callable[[Tensor], Tensor], k: int) -> TopK:
-        """Do the same by another score: a function from some queries' numbers to their scores for all candidates."""
-        positions, scores = solve.best_by(score, self._left_out, _checked(k))
-        return TopK(self._ids(positions), scores)
-
-    @torch.no_grad()
-    def scores(self) -> Tensor:
+    def scores(self, queries: Tensor, candidates: Tensor | None = None, offsets: ScoreOffsets | None = None) -> Tensor:
         """Return the (queries, candidates) scores, with -inf for the answers that are left out."""
-        if isinstance(search := self._search, ModelSearch):
-            return search.scores(torch.arange(len(self._truths))).masked_fill(self._left_out.mask(), -torch.inf)
-        return solve.all_scores(search)
+        search = self._search(queries, candidates, offsets)
+        scores = self._new_scores((len(queries), len(search.candidates)))
+        for chosen, batch in _batches(search, by_kernel=False):
+            scores[chosen] = dense.all_scores(batch).to(scores)
+        return scores
 
     @torch.no_grad()
-    def ranks(self, progress: solve.Progress | None = None) -> RawAndFiltered:
-        """Rank the true answers by PyKEEN's tie rules. Filtering leaves each query's own true answer in."""
-        if len(absent := self._truths[~torch.isin(self._truths, self.candidate_ids)]):
-            raise IndexError(f"The true answer {int(absent[0])} is not among the candidates")
-        truths = torch.searchsorted(self.candidate_ids, self._truths.contiguous())
-        if isinstance(search := self._search, ModelSearch):
-            unknown, known = search.count_better(truths, progress).unbind(dim=1)
-        else:
-            unknown, known = solve.count_better(search, truths, progress).unbind(dim=1)
+    def ranks(
+        self,
+        queries: Tensor,
+        candidates: Tensor | None = None,
+        offsets: ScoreOffsets | None = None,
+        progress: Callable[[int], object] = lambda _: None,
+    ) -> RawAndFiltered:
+        """Rank the queries' answers by PyKEEN's tie rules. Filtering leaves each query's own answer in.
 
-        both = unknown + known
-        options = torch.full_like(truths, len(self.candidate_ids))
-        put_back = self._truth_is_known.long()
+        :param progress: Is told the number of queries just finished.
+        """
+        search = self._search(queries, candidates, offsets)
+        truths = search.queries[:, 2]
+        if len(absent := truths[~torch.isin(truths, search.candidates)]):
+            raise IndexError(f"The true answer {int(absent[0])} is not among the candidates")
+        by_kernel, counts = _kernels_apply(search), truths.new_empty(len(truths), 2, 2)
+        count = sweep.count_better if by_kernel else partial(dense.count_better, copies=dense.first_copies(search))
+        for chosen, batch in _batches(search, by_kernel):
+            counts[chosen] = count(batch)
+            progress(len(chosen))
+
+        starts, stops, ids = search.known
+        if candidates is not None:
+            candidates_before = pad((search.positions[ids] >= 0).cumsum(0), (1, 0))
+            starts, stops = candidates_before[starts], candidates_before[stops]
+        raw, unknown = counts[:, 0], counts[:, 0] - counts[:, 1]
+        options, put_back = torch.full_like(truths, len(search.candidates)), self.known.contains(search.queries).long()
         return RawAndFiltered(
-            raw=_ranks(both[:, 0], both[:, 1], options),
-            filtered=_ranks(unknown[:, 0], unknown[:, 1] + put_back, options - self._left_out.known.lengths + put_back),
+            raw=_ranks(raw[:, 0], raw[:, 1], options),
+            filtered=_ranks(unknown[:, 0], unknown[:, 1] + put_back, options - (stops - starts) + put_back),
         )
 
-    @property
-    def _search(self) -> Search | ModelSearch:
-        if self._entity_search is None:
-            raise ValueError("Queries for a relation need a score of their own: use best_by")
-        return self._entity_search
+    def ask_by_rows(self, queries: Tensor, offsets: ScoreOffsets) -> Iterator[tuple[Tensor, Any]]:
+        yield torch.arange(len(queries)), SimpleNamespace(best=partial(self.best, queries, offsets=offsets))
 
-    def _ids(self, positions: Tensor) -> Tensor:
-        return self.candidate_ids[positions].where(positions >= 0, -1)
+    def _search(self, queries: Tensor, candidates: Tensor | None, offsets: ScoreOffsets | None) -> Search:
+        queries = queries.to(self._device, torch.long)
+        self._check_ids(queries[:, 0], "entity")
+        self._check_ids(relations := relation_of(queries[:, 1]), "relation")
+        if offsets is not None:
+            offsets.check(len(queries), self._counts["entity"])
+            offsets = offsets.to(self._device)
+        ids = positions = torch.arange(self._counts["entity"], device=self._device)
+        if candidates is not None:
+            self._check_ids(ids := candidates.to(queries).unique(), "entity")
+            positions = torch.full_like(positions, -1).index_put_((ids,), positions[: len(ids)])
+            offsets = offsets and offsets._replace(prior=offsets.prior[:, ids])
+        known, irreflexive = self.known.of(queries), self._irreflexive[relations]
+        return Search(self._model, self._both_directions, queries, ids, positions, known, irreflexive, offsets)
+
+    def _new_scores(self, shape: tuple[int, int]) -> Tensor:
+        dtype = self._model.metric_weights.dtype if isinstance(self._model, Tables) else torch.float32
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def _check_ids(self, ids: Tensor, kind: str) -> None:
+        limit = self._counts[kind]
+        if len(outside := ids[(ids < 0) | (ids >= limit)]):
+            raise IndexError(f"The model has no {kind} {int(outside[0])}: its ids go from 0 to {limit - 1}")
 
 
 def top_k(
@@ -253,11 +195,8 @@ def top_k(
     """
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"pairs must have the shape (queries, 2), but got {tuple(pairs.shape)}")
-    if target not in ("head", "tail"):
-        raise ValueError(f"target must be 'head' or 'tail', but got {target!r}")
-    triples = torch.nn.functional.pad(pairs, (0, 1) if target == "tail" else (1, 0))
-    answers = QueryEngine(model, known).ask(triples, target, candidates).best(k)
-    return TopK(answers.ids, answers.scores)
+    queries = queries_for(pad(pairs, (0, 1) if target == "tail" else (1, 0)), target)
+    return QueryEngine(model, known).best(queries, k, candidates)
 
 
 def rank(
@@ -265,13 +204,57 @@ def rank(
 ) -> RawAndFiltered:
     """Rank the triples' heads or tails. The triples themselves count as known, as in PyKEEN."""
     known = triples if known is None else torch.cat([known.to(triples), triples])
-    return QueryEngine(model, known).ask(triples, target, candidates).ranks()
+    return QueryEngine(model, known).ranks(queries_for(triples, target), candidates)
 
 
-def _checked(k: int) -> int:
-    if k < 1:
-        raise ValueError(f"k must be at least 1, but got {k}")
-    return k
+def queries_for(triples: Tensor, target: str) -> Tensor:
+    """Return the queries that ask for the "head" or the "tail" of (n, 3) triples."""
+    if target not in ("head", "tail"):
+        raise ValueError(f"target must be 'head' or 'tail', but got {target!r}")
+    return directed(_triples(triples, "triples"), inverse=target == "head")
+
+
+def own_irreflexive(model: AnyModel) -> Tensor:
+    """Say, on the CPU, which relations' self-loops the model itself puts last."""
+    relations, rows = torch.arange(model.num_real_relations), getattr(model, "irreflexive_rows", None)
+    if rows is None:
+        return torch.zeros_like(relations, dtype=torch.bool)
+    return rows.cpu()[row_of(relations) if model.use_inverse_triples else relations]
+
+
+def _checked(tables: Tables) -> Tables:
+    """Refuse a diverged model: comparisons with NaN would win every query rank 1, and an overflow leads to NaN."""
+    weights = tables.metric_weights
+    entities = tables.entity_vectors.to(weights).contiguous()
+    entity, translation = (torch.stack(table.aminmax()).abs().max() for table in (entities, tables.relation_vectors))
+    lightest, heaviest = weights.aminmax()
+    if not (4 * (2 * entity + translation).square() * heaviest * weights[0].numel()).isfinite():
+        raise RuntimeError("The model holds NaN, infinite or huge values: its training diverged.")
+    if lightest < 0:
+        raise ValueError("The model's matrices have a negative entry, which TransA's never do.")
+    return replace(tables, entity_vectors=entities)
+
+
+def _triples(triples: Tensor, name: str) -> Tensor:
+    if triples.ndim != 2 or triples.shape[1] != 3:
+        raise ValueError(f"{name} must have the shape (n, 3), but got {tuple(triples.shape)}")
+    return triples.long()
+
+
+def _kernels_apply(search: Search) -> bool:
+    if not isinstance(tables := search.model, Tables) or len(search.directions) > 1:
+        return False
+    # A mirrored pair of weight w adds the eigenvalues w and -w, so bounds by eigenvalues would decide next to nothing.
+    has_bounds = tables.metric_weights.ndim == 2 or not tables.metric_rule.mirrors
+    return has_bounds and choose_backend(tables.entity_vectors, tables.num_entities) is Backend.NUMBA
+
+
+def _batches(search: Search, by_kernel: bool) -> Iterator[tuple[Tensor, Search]]:
+    """Yield some queries' numbers and their search. They go by relation, so that each batch needs few matrices."""
+    order, size = search.queries[:, 1].argsort(stable=True), _KERNEL_QUERIES if by_kernel else dense.batch_size(search)
+    for start in range(0, len(order), size):
+        chosen = order[start : start + size]
+        yield chosen, search.only(chosen)
 
 
 def _ranks(above: Tensor, at_least: Tensor, options: Tensor) -> Ranks:

@@ -1,58 +1,67 @@
-"""Which answers a query leaves out."""
+"""The known answers of queries. A query is (anchor, row, answer), with the directed relation ids of `core.inverses`."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .ragged import IdLists
+from ..core.inverses import directed, opposite, row_of
 
 
-class KnownAnswers:
-    """Triples, sorted once so that each query finds its known answers by bisection."""
+class IdLists(NamedTuple):
+    """Query i has the distinct, ascending ids `ids[starts[i]:stops[i]]`. Queries may share theirs."""
 
-    def __init__(self, triples: Tensor, column: int, entities: int, relations: int) -> None:
-        """Index (m, 3) triples for queries that ask for `column`."""
-        if entities * entities * relations >= 2**63:
+    starts: Tensor
+    stops: Tensor
+    ids: Tensor
+
+    def only(self, queries: Tensor) -> IdLists:
+        """Keep the lists of these queries."""
+        return IdLists(self.starts[queries], self.stops[queries], self.ids)
+
+    def entries(self) -> tuple[Tensor, Tensor]:
+        """Return, for each entry of each list in turn, its query and its place in `ids`."""
+        lengths = self.stops - self.starts
+        queries = torch.repeat_interleave(lengths)
+        shifts = self.stops - lengths.cumsum(0)
+        return queries, torch.arange(len(queries), device=queries.device) + shifts[queries]
+
+
+class AnswerIndex:
+    """Triples in both directions, sorted once so that each query finds its answers by bisection."""
+
+    def __init__(self, triples: Tensor, entities: int, relations: int) -> None:
+        """Index (m, 3) triples, on their device."""
+        if 2 * entities * entities * relations >= 2**63:
             raise ValueError(f"{entities:,} entities and {relations:,} relations are too many to number all triples")
-        sizes = entities, relations, entities
-        self._first, self._second = (i for i in range(3) if i != column)
-        self._column, self._seconds, self._answers = column, sizes[self._second], sizes[column]
-        self._codes = (self._lowest_codes(triples) + triples[:, column]).unique()
-        self._ids = self._codes % self._answers
+        self._entities, self._rows = entities, 2 * relations
+        heads, kinds, tails = triples.cpu().T
+        rows = row_of(kinds)
+        codes = torch.cat([self._code(heads, rows, tails), self._code(tails, opposite(rows), heads)]).numpy()
+        codes.sort()  # Several times quicker than torch's.
+        self._codes = torch.from_numpy(codes[np.diff(codes, prepend=-1) > 0]).to(triples.device)
+        self._answers = self._codes % entities
 
     def of(self, queries: Tensor) -> IdLists:
-        """Return the known answers of (n, 3) queries, whatever the column in question holds."""
-        lowest = self._lowest_codes(queries)
-        starts = torch.searchsorted(self._codes, lowest)
-        return IdLists(starts, torch.searchsorted(self._codes, lowest + self._answers), self._ids)
+        """Return the known answers of (n, 3) queries, whatever their last column holds."""
+        lowest = self._code(queries[:, 0], queries[:, 1], 0)
+        starts, stops = (torch.searchsorted(self._codes, code) for code in (lowest, lowest + self._entities))
+        return IdLists(starts, stops, self._answers)
+
+    def contains(self, queries: Tensor) -> Tensor:
+        """Say which of the (n, 3) queries have a known answer in their last column."""
+        codes = self._code(*queries.to(self._codes.device).unbind(dim=1))
+        is_known = torch.searchsorted(self._codes, codes, right=True) > torch.searchsorted(self._codes, codes)
+        return is_known.to(queries.device)
+
+    def _code(self, anchors: Tensor, rows: Tensor, answers: Tensor | int) -> Tensor:
+        return (anchors * self._rows + rows) * self._entities + answers
+
+
+class KnownAnswers(AnswerIndex):
+    def __init__(self, triples: Tensor, column: int, entities: int, relations: int) -> None:
+        super().__init__(triples, entities, relations)
 
     def contain(self, triples: Tensor) -> Tensor:
-        """Say which of the (n, 3) triples are known."""
-        codes = self._lowest_codes(triples) + triples[:, self._column]
-        return torch.searchsorted(self._codes, codes, right=True) > torch.searchsorted(self._codes, codes)
-
-    def _lowest_codes(self, triples: Tensor) -> Tensor:
-        return (triples[:, self._first] * self._seconds + triples[:, self._second]) * self._answers
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """The candidates that are no answer to each query, by their positions among all `candidates`."""
-
-    candidates: int
-    #: Raw ranks count these like any other, and filtered ranks do not.
-    known: IdLists
-    #: (queries,): the candidate that would close a self-loop of an irreflexive relation, or -1. It ranks last.
-    loops: Tensor
-
-    def __getitem__(self, queries: Tensor) -> LeftOut:
-        return LeftOut(self.candidates, self.known[queries], self.loops[queries])
-
-    def loop_mask(self) -> Tensor:
-        """Return the (queries, candidates) mask of the self-loops."""
-        return self.loops[:, None] == torch.arange(self.candidates, device=self.loops.device)
-
-    def mask(self) -> Tensor:
-        """Return the (queries, candidates) mask of all that is left out."""
-        return self.known.mask(self.candidates) | self.loop_mask()
+        return self.contains(directed(triples))

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy import ndarray
+from torch import Tensor
+from torch.nn.functional import pad
 
 from ...ops.backends.numba.simd import LANES, ROWS, at, block_product, load, multiply_add, splat, store
-from ..bounds import product_tolerance
-from ..problem import Search
-from .parts import Scratch, Window, array, spare_rows, step
+from ..problem import product_tolerance
+from .scratch import Scratch, Window, array, step
 
 
 class Diagonal(NamedTuple):
     """f = w.q^2 - 2 (w q).c + w.c^2, for a query at the point q and a candidate c."""
 
-    candidates: ndarray
+    entities: ndarray
     #: (queries,): each query's row of `weights`, ascending.
     slots: ndarray
     weights: ndarray
@@ -31,39 +32,24 @@ class Diagonal(NamedTuple):
     underflow: float
 
     @classmethod
-    def of(cls, search: Search) -> Diagonal:
-        """Prepare a search's queries."""
-        (direction,) = search.directions
-        used, slots = direction.rows.unique(return_inverse=True)
-        weights, points = search.space.weights[used], search.points(direction)
-        weighted = weights[slots] * points
-        dim = points.shape[1]
+    def of(cls, entities: Tensor, points: Tensor, slots: Tensor, weights: Tensor) -> Diagonal:
+        """Prepare the queries at these points."""
+        weighted, dim = weights[slots] * points, points.shape[1]
+        spare_rows = 0, 0, 0, ROWS  # So that a block of ROWS rows may start at any row.
         return cls(
-            candidates=array(search.candidates),
+            entities=array(entities),
             slots=array(slots, torch.long),
-            weights=array(spare_rows(weights)),
+            weights=array(pad(weights, spare_rows)),
             points=array(points, torch.float64),
-            factors=array(spare_rows(-2 * weighted)),
+            factors=array(pad(-2 * weighted, spare_rows)),
             squares=array((weighted * points).sum(dim=1)),
             tolerance=product_tolerance(dim, torch.float32),
             underflow=dim * torch.finfo(torch.float32).tiny * (1 + float(weights.max())),
         )
 
-    def start_chunk(self, scratch: Scratch, window: Window) -> None:
-        """Work out w.c^2, which all queries of a relation share."""
-        dim, depth, chunk = self.points.shape[1], scratch.tiles.shape[1], scratch.norms.shape[1]
-        first_slot, last_slot = self.slots[window.first], self.slots[window.stop - 1]
-        squared = at(scratch.spare, 0)
-        for column in range(0, window.width, LANES):
-            tile = at(scratch.tiles, column * depth)
-            for j in range(0, dim * LANES, LANES):
-                store(squared, j, load(tile, j) * load(tile, j))
-            for slot in range(first_slot, last_slot + 1, ROWS):
-                norms = block_product(at(self.weights, slot * dim), dim, 1, squared, LANES, dim)
-                for row in range(ROWS):
-                    store(at(scratch.norms, (slot - first_slot + row) * chunk), column, norms[row])
-
     def bound_block(self, scratch: Scratch, window: Window, top: int) -> None:
+        if top == window.first:
+            _fill_norms(self, scratch, window)
         dim, depth, chunk = self.points.shape[1], scratch.tiles.shape[1], scratch.norms.shape[1]
         factors = at(self.factors, top * dim)
         for column in range(0, window.width, LANES):
@@ -81,13 +67,27 @@ class Diagonal(NamedTuple):
                 store(low, column, multiply_add(norm, splat(less), least) + product)
                 store(high, column, multiply_add(norm, splat(more), most) + product)
 
-    def measure(self, scratch: Scratch, query: int, positions: ndarray) -> None:
+    def measure(self, scratch: Scratch, query: int, ids: ndarray, power_norm: bool) -> None:
         point, weights = self.points[query], self.weights[self.slots[query]]
-        for i in range(len(positions)):
-            scratch.distances[i] = _distance(point, self.candidates[positions[i]], weights)
+        for i in range(len(ids)):
+            distance = _distance(point, self.entities[ids[i]], weights)
+            scratch.scores[i] = -distance if power_norm else -np.sqrt(distance)
 
-    def root(self, distance: float) -> float:
-        return np.sqrt(distance)
+
+@step
+def _fill_norms(form: Diagonal, scratch: Scratch, window: Window) -> None:
+    """Work out w.c^2, which all queries of a relation share."""
+    dim, depth, chunk = form.points.shape[1], scratch.tiles.shape[1], scratch.norms.shape[1]
+    first_slot, last_slot = form.slots[window.first], form.slots[window.stop - 1]
+    squared = at(scratch.spare, 0)
+    for column in range(0, window.width, LANES):
+        tile = at(scratch.tiles, column * depth)
+        for j in range(0, dim * LANES, LANES):
+            store(squared, j, load(tile, j) * load(tile, j))
+        for slot in range(first_slot, last_slot + 1, ROWS):
+            norms = block_product(at(form.weights, slot * dim), dim, 1, squared, LANES, dim)
+            for row in range(ROWS):
+                store(at(scratch.norms, (slot - first_slot + row) * chunk), column, norms[row])
 
 
 # Free to reorder its sum, LLVM vectorises it.

@@ -1,4 +1,4 @@
-"""From distances to scores: the root, the optional offsets, and the answers that are left out."""
+"""From the model's scores to whole ones: the offsets, and the answers that are left out."""
 
 from typing import NamedTuple
 
@@ -6,144 +6,122 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from ...ops.backends.numba.simd import (
-    LANES,
-    Pointer,
-    absolute,
-    at,
-    load,
-    load_within,
-    maximum,
-    multiply_add,
-    splat,
-    square_root,
-    store,
-)
-from ..offsets import ScoreOffsets, SparseOffsets
-from ..problem import Search
-from ..ragged import IdLists
-from .parts import Scratch, Window, array, step
+from ...ops.backends.numba.simd import LANES, at, load_within, store
+from ..known import IdLists
+from ..problem import ScoreOffsets, Search
+from .scratch import Scratch, Window, array, step
 
-#: Room for the rounding of a bound's few float32 operations.
-_SLACK = 4 * float(np.finfo(np.float32).eps)
+#: An offset that no limit but -inf lets pass.
+_LOWEST = np.finfo(np.float32).min
 
 
 class Lists(NamedTuple):
-    """`IdLists` as arrays."""
+    """`IdLists` as arrays, and how far the sweep has come in each list."""
 
     starts: ndarray
     stops: ndarray
     ids: ndarray
+    unread: ndarray
 
     @classmethod
     def of(cls, lists: IdLists) -> Lists:
-        return cls(array(lists.starts, torch.long), array(lists.stops, torch.long), array(lists.ids, torch.long))
+        starts, stops, ids = (array(part, torch.long) for part in lists)
+        return cls(starts, stops, ids, starts.copy())
 
 
 class Scoring(NamedTuple):
-    """A search's `ScoreOffsets` and `LeftOut` as arrays. Without offsets, the scale is 1 and the prior has no rows."""
+    """A `Search` and its `ScoreOffsets` as arrays."""
 
     power_norm: bool
-    scale: ndarray
-    prior: ndarray
-    prior_rows: ndarray
-    sparse: Lists
-    sparse_values: ndarray
+    candidates: ndarray
+    positions: ndarray
     known: Lists
     loops: ndarray
+    constants: ndarray
+    prior: ndarray
+    prior_rows: ndarray
+    scale: ndarray
+    listed: Lists
+    listed_scores: ndarray
 
     @classmethod
-    def of(cls, search: Search) -> Scoring:
-        zeros = torch.zeros_like(search.anchors)
-        offsets = search.offsets or ScoreOffsets(torch.ones(len(search)), torch.empty(0, 0), zeros)
-        sparse = offsets.sparse or SparseOffsets(zeros, zeros, zeros[:0], torch.empty(0))
+    def of(cls, search: Search, power_norm: bool) -> Scoring:
+        zeros = torch.zeros_like(search.queries[:, 0])
+        no_prior, no_lists = torch.zeros(1, len(search.candidates)), IdLists(zeros, zeros, zeros[:0])
+        offsets = search.offsets or ScoreOffsets(zeros, no_prior, zeros, zeros + 1, no_lists, zeros[:0])
         return cls(
-            power_norm=search.space.power_norm,
-            scale=array(offsets.scale),
+            power_norm=power_norm,
+            candidates=array(search.candidates, torch.long),
+            positions=array(search.positions, torch.long),
+            known=Lists.of(search.known),
+            loops=array(search.loops, torch.long),
+            constants=array(offsets.constants),
             prior=array(offsets.prior),
             prior_rows=array(offsets.prior_rows, torch.long),
-            sparse=Lists.of(sparse),
-            sparse_values=array(sparse.values),
-            known=Lists.of(search.left_out.known),
-            loops=array(search.left_out.loops, torch.long),
+            scale=array(offsets.scale),
+            listed=Lists.of(offsets.listed),
+            listed_scores=array(offsets.listed_scores),
         )
 
 
 @step
-def first_from(lists: Lists, query: int, position: int) -> int:
-    """Return the place of the first id in a query's list that is at least `position`."""
+def find(lists: Lists, query: int, entity: int) -> int:
+    """Return the place of an entity in a query's list, or -1."""
     low, high = lists.starts[query], lists.stops[query]
-    while low < high:
+    while low < high:  # `np.searchsorted` does not compile without reference counts.
         middle = (low + high) >> 1
-        if lists.ids[middle] < position:
+        if lists.ids[middle] < entity:
             low = middle + 1
         else:
             high = middle
-    return low
+    return low if low < lists.stops[query] and lists.ids[low] == entity else -1
 
 
 @step
-def find(lists: Lists, query: int, position: int) -> int:
-    """Return the place of `position` in a query's list, or -1."""
-    place = first_from(lists, query, position)
-    return place if place < lists.stops[query] and lists.ids[place] == position else -1
-
-
-@step
-def within(lists: Lists, query: int, window: Window) -> tuple[int, int]:
-    """Return the range of places whose ids, in a query's list, lie in the window's chunk."""
-    return first_from(lists, query, window.start), first_from(lists, query, window.start + window.width)
-
-
-@step
-def exact_score(scoring: Scoring, query: int, position: int, size: float) -> float:
-    """Return a pair's score, given the `size` of the model's: the distance or its root."""
+def whole_score(scoring: Scoring, query: int, entity: int, model_score: float) -> float:
+    """Return a pair's score, given the model's."""
+    position = scoring.positions[entity]
     if position == scoring.loops[query]:
         return -np.inf
-    if not len(scoring.prior):
-        return -size
-    offset = scoring.prior[scoring.prior_rows[query], position]
-    place = find(scoring.sparse, query, position)
+    place = find(scoring.listed, query, entity)
     if place >= 0:
-        offset += scoring.sparse_values[place]
-    return -size * scoring.scale[query] + offset
+        return scoring.listed_scores[place]
+    added = np.float64(scoring.prior[scoring.prior_rows[query], position]) + scoring.constants[query]
+    return model_score * scoring.scale[query] + added
 
 
 @step
-def gather_offsets(scoring: Scoring, scratch: Scratch, window: Window, query: int) -> None:
-    """Add up a query's prior and sparse offsets for the chunk."""
-    if not len(scoring.prior):
-        return
+def gather_offsets(scoring: Scoring, scratch: Scratch, window: Window, query: int, row: int) -> None:
+    """Fill in a query's offsets for the chunk, without its constant, and its known answers.
+
+    A listed candidate gets its score as the offset, and the distance 0 in the block's `row`.
+    """
     prior = at(scoring.prior, scoring.prior_rows[query] * scoring.prior.shape[1] + window.start)
     for column in range(0, window.width, LANES):
         store(at(scratch.offsets, 0), column, load_within(prior, column, window.width))
-    begin, end = within(scoring.sparse, query, window)
-    for place in range(begin, end):
-        scratch.offsets[scoring.sparse.ids[place] - window.start] += scoring.sparse_values[place]
+        scratch.known[column // LANES] = 0
+    for column in range(window.width, len(scratch.offsets)):
+        scratch.offsets[column] = -np.inf
 
-
-@step
-def as_bound(scoring: Scoring, score: float) -> np.float32:
-    """Return a score in the units of `bound_scores`. Without offsets, -f sorts as well, and spares the root."""
-    return np.float32(score if len(scoring.prior) or scoring.power_norm else -score * score)
-
-
-@step
-def bound_scores(
-    scoring: Scoring, scratch: Scratch, window: Window, query: int, row: int, side: int, out: Pointer
-) -> None:
-    """Turn the bounds in a block's `row` into a query's highest possible scores, or with `side` -1 its lowest."""
-    scale = scoring.scale[query]
-    distances = at(scratch.low if scale * side > 0 else scratch.high, row * scratch.low.shape[1])
-    factor, slack = splat(side * _SLACK * abs(scale) - scale), splat(side * _SLACK)
-    if len(scoring.prior):
-        offsets, power_norm = at(scratch.offsets, 0), scoring.power_norm
-        for column in range(0, window.width, LANES):
-            sizes, offset = maximum(load(distances, column), splat(0)), load(offsets, column)
-            scaled = factor * (sizes if power_norm else square_root(sizes))
-            store(out, column, scaled + multiply_add(slack, absolute(offset), offset))
-    else:
-        for column in range(0, window.width, LANES):
-            store(out, column, factor * load(distances, column))
+    last = scoring.candidates[window.start + window.width - 1]
+    for place in _read_up_to(scoring.listed, query, last):
+        column = scoring.positions[scoring.listed.ids[place]] - window.start
+        if column >= 0:
+            scratch.offsets[column] = scoring.listed_scores[place] - scoring.constants[query]
+            scratch.low[row, column] = scratch.high[row, column] = 0
+    for place in _read_up_to(scoring.known, query, last):
+        column = scoring.positions[scoring.known.ids[place]] - window.start
+        if column >= 0:
+            scratch.known[column // LANES] |= 1 << column % LANES
     if 0 <= scoring.loops[query] - window.start < window.width:
-        out[scoring.loops[query] - window.start] = -np.inf
+        scratch.offsets[scoring.loops[query] - window.start] = _LOWEST
+
+
+@step
+def _read_up_to(lists: Lists, query: int, last: int) -> range:
+    """Return the places of a query's unread ids up to `last`."""
+    begin = end = lists.unread[query]
+    while end < lists.stops[query] and lists.ids[end] <= last:
+        end += 1
+    lists.unread[query] = end
+    return range(begin, end)

@@ -1,4 +1,4 @@
-"""What the parts of the sweep are built with."""
+"""A thread's working memory, and how the sweep's functions are compiled."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,10 +9,9 @@ import torch
 from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
-from torch.nn.functional import pad
 
 from ...ops.backends.numba.memory import empty
-from ...ops.backends.numba.simd import LANES, ROWS, round_up
+from ...ops.backends.numba.simd import LANES, ROWS, Pointer, at, load_within, round_up, store, transpose
 
 #: Nothing here allocates, and threads would fight over the reference counts of the arrays that they share.
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -41,32 +40,25 @@ def array(values: Tensor, dtype: torch.dtype = torch.float32) -> ndarray:
     return values.to(dtype).contiguous().numpy()
 
 
-def spare_rows(values: Tensor) -> Tensor:
-    """Append rows of zeros, so that a block of ROWS rows may start at any row."""
-    return pad(values, (0, 0, 0, ROWS))
-
-
 class Scratch(NamedTuple):
     """One thread's buffers. A tile is 16 candidates, transposed so that each lane of a vector follows one of them."""
 
     #: (tiles, d rounded up, LANES): the chunk of candidates at hand. Tiles come in pairs.
     tiles: ndarray
-    #: As many floats, for a form's own use.
+    #: Two more tiles, and (relations, chunk) floats, for a form's own use.
     spare: ndarray
-    #: (relations, chunk): for a form's own use.
     norms: ndarray
     #: (ROWS, chunk): the bounds on a block of queries' distances.
     low: ndarray
     high: ndarray
-    #: (chunk,): one query's offsets, and the bounds on its scores.
+    #: (chunk,): one query's offsets. (tiles,): a bit for each of its known answers.
     offsets: ndarray
-    floor: ndarray
-    ceiling: ndarray
-    #: (queries, LANES) and (queries,): undecided candidates wait here until they fill a tile.
+    known: ndarray
+    #: (queries, LANES) and (queries,): the ids of undecided candidates wait here until they fill a tile.
     waiting: ndarray
     lengths: ndarray
-    #: (LANES,): their exact distances.
-    distances: ndarray
+    #: (LANES,): the model's exact scores for them.
+    scores: ndarray
 
     @classmethod
     def of(cls, queries: int, dim: int) -> Scratch:
@@ -76,23 +68,34 @@ class Scratch(NamedTuple):
         chunk = tiles * LANES
         return cls(
             tiles=empty(tiles, depth, LANES).numpy(),
-            spare=empty(tiles, depth, LANES).numpy(),
+            spare=empty(2, depth, LANES).numpy(),
             norms=empty(queries + ROWS, chunk).numpy(),
             low=empty(ROWS, chunk).numpy(),
             high=empty(ROWS, chunk).numpy(),
             offsets=empty(chunk).numpy(),
-            floor=empty(chunk).numpy(),
-            ceiling=empty(chunk).numpy(),
+            known=np.empty(tiles, np.int64),
             waiting=np.empty((queries, LANES), np.int64),
             lengths=np.zeros(queries, np.int64),
-            distances=np.empty(LANES, np.float64),
+            scores=np.empty(LANES, np.float64),
         )
 
 
 class Window(NamedTuple):
-    """A thread's queries `first` to `stop`, and the chunk of `width` candidates from `start`."""
+    """A thread's queries `first` to `stop`, and the chunk of `width` candidates from the position `start`."""
 
     first: int
     stop: int
     start: int
     width: int
+
+
+@step
+def fill_tile(tile: Pointer, vectors: ndarray, ids: ndarray, first: int) -> None:
+    """Transpose the vectors of `ids`, from `first` on, into a tile. The last of them fills the lanes that are left."""
+    dim = vectors.shape[1]
+    for lane in range(LANES):
+        vector = at(vectors, ids[min(first + lane, len(ids) - 1)] * dim)
+        for j in range(0, dim, LANES):
+            store(tile, (j + lane) * LANES, load_within(vector, j, dim))
+    for j in range(0, dim, LANES):
+        transpose(at(tile, j * LANES))
