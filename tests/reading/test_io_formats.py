@@ -36,6 +36,12 @@ def test_standard_input_and_pipes(monkeypatch):
         assert rows_of(f"/dev/fd/{reading_end}") == ROWS
 
 
+def test_a_short_pipe_takes_little_memory(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(TSV.encode()))))
+    monkeypatch.setattr(source, "MAX_BYTES", 2**62)  # No machine could set this much aside.
+    assert rows_of("-") == ROWS
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_an_encoding_without_a_mark_is_not_guessed(write, encoding):
     path = write(TSV.replace("é", "é" if encoding == "cp1252" else "e").encode(encoding))
@@ -186,5 +192,5 @@ def test_a_long_cell_in_an_unused_column(write, form):
 
 def test_the_package_starts_without_heavy_libraries():
     code = "import sys; from pykeen_transa.io.reader import read; read([('a', 'r', 'b')]); "
-    code += "assert not {'torch', 'pykeen', 'openpyxl', 'pyoxigraph'} & set(sys.modules)"
+    code += "assert not {'torch', 'pykeen', 'openpyxl', 'pyoxigraph', 'xopen', 'pyarrow.parquet'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,8 +8,7 @@ from reading_files import known_of, rows_of
 
 from pykeen_transa.io.labels import expand, shorten
 from pykeen_transa.io.names import read_names
-from pykeen_transa.io.objects import dataset_parts
-from pykeen_transa.io.reader import read
+from pykeen_transa.io.reader import dataset_parts, read
 
 EX = "http://example.org/"
 TURTLE = rf"""@prefix ex: <{EX}> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .

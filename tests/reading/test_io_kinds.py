@@ -58,6 +58,35 @@ def test_columns_of_types_that_end_in_their_side(names):
     assert ends(frame, relation_name="borrowed") == LABELLED
 
 
+def labelled(source_labels, target_labels, ending="label"):
+    edges = pd.DataFrame({"source_id": [1, 2, 3, 4], "relation": "saw", "target_id": [2, 1, 9, 9]})
+    return edges.assign(**{f"source_{ending}": source_labels, f"target_{ending}": target_labels})
+
+
+def test_a_few_labels_beside_many_ids_are_types():
+    frame = labelled("Person", "Movie")
+    assert ends(frame) == [["Person:1", "Movie:2"], ["Person:2", "Movie:1"], ["3", "9"], ["4", "9"]]
+    # One row is too few to tell, but the model knows these types.
+    assert ends(frame[:1].assign(relation="made"), known=known_of(frame), update=True) == [["Person:1", "Movie:2"]]
+
+
+@pytest.mark.parametrize("ending", ["label", "name"])
+def test_names_are_no_types_but_show_that_a_number_is_two_things(ending):
+    people = ["Ann", "Bo", "Cy", "Di"]
+    reading = read(labelled(people, ["Bo", "Ann", "Ida", "Ida"], ending))
+    assert (list(reading.rows["head"].cat.categories), reading.types) == ([*"12349"], {})
+    frame = labelled(people, ["Heat", "Jaws", "Up", "Up"], ending)
+    with pytest.raises(ValueError, match="id 1 is 'Ann' as a head, but 'Jaws' as a tail") as refusal:
+        read(frame)
+    apart, together = (dict([option]) for option in advice(refusal.value))
+    assert (ends(frame, **apart)[0], ends(frame, **together)[0]) == (["source:1", "target:2"], ["1", "2"])
+
+
+def test_types_that_look_alike_are_pointed_out(caplog):
+    read(pd.DataFrame([["farm", 1, "grows", "crop", 1], ["Farm", 1, "grows", "crop", 2]], columns=TYPED))
+    assert "'Farm' and 'farm' count as two types" in caplog.text
+
+
 def test_a_type_for_only_one_end_settles_nothing():
     frame = LOANS.set_axis(["head", "tail"], axis=1).assign(relation="borrowed", tail_type="book")
     with pytest.raises(ValueError, match="'head' and 'book' both have the id 1") as refusal:

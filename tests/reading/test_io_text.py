@@ -34,6 +34,7 @@ FORMS = {
     "trailing tabs": TSV.replace("\n", "\t\t\n"),
     "padded": TSV.replace("\t", " \t "),
     "title": "My graph\n\n" + TSV,
+    "code fence": f"```tsv\n{TSV}```\n",
     "quoted TSV": FRAME.to_csv(sep="\t", **BARE),
     "all quoted TSV": FRAME.to_csv(sep="\t", quoting=csv.QUOTE_ALL, index=False),
     "title above all quoted TSV": "My graph\n" + FRAME.to_csv(sep="\t", quoting=csv.QUOTE_ALL, index=False),
@@ -66,6 +67,9 @@ def test_ordinary_forms_give_the_clean_triples(write, form):
 def test_relations_that_look_alike_are_pointed_out(write, caplog):
     assert len(rows_of(write("a,binds,b\nb,Binds,a\n"))) == 2
     assert "'Binds' and 'binds' count as two relations" in caplog.text
+    caplog.clear()
+    assert {row[1] for row in rows_of(write("a,é,b\nb,e\u0301,a\n"))} == {"é"}
+    assert "two relations" not in caplog.text
 
 
 def test_chosen_columns_header_and_delimiter(write):

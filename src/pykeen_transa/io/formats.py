@@ -1,14 +1,15 @@
-"""Chooses a file's format by its content, and has a library read it."""
+"""Turns a file or a Python object into a table. A file's content decides its format, and a library reads it."""
 
 import io
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from os import PathLike, fspath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 lazy import pyarrow.parquet as pq
@@ -16,10 +17,9 @@ lazy import pyarrow.parquet as pq
 from .delimited import first_lines, read_delimited
 from .labels import PADDING
 from .layout import Layout
-from .objects import as_text
 from .rdf import find_syntax, read_rdf
 from .source import MAX_COLUMNS, ZIP, as_utf8, check_size, read_bytes
-from .table import TEXT, Table, padded
+from .table import TEXT, Table, as_text, padded
 
 #: Formats that we do not read, by how they start.
 _FOREIGN = {
@@ -48,6 +48,8 @@ def read_file(path: str | PathLike[str], layout: Layout, max_columns: int = MAX_
         if re.match(start, content[:10_000].removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
             raise ValueError(f"it is {description}")
     content = as_utf8(content, layout.get("encoding"))
+    if content.startswith(b"```"):  # It was copied from a chat or a README, with its fence.
+        content = re.sub(rb"(?m)^```\w*$", b"", content)
     sample = first_lines(content)
     top = "".join(f"{line[:2000]}\n" for line in sample[:50]).lstrip()
     # Some dumps are both N-Triples and a table, with a column of full stops. To choose columns is to want the table.
@@ -59,6 +61,35 @@ def read_file(path: str | PathLike[str], layout: Layout, max_columns: int = MAX_
         if re.match(_JSON, top):
             return _read_json(content.decode())
     return read_delimited(content, sample, layout.get("delimiter"), max_columns)
+
+
+def read_object(source: Any) -> Table | pd.DataFrame:
+    """Return the edges of a Python object. Other libraries' are told by their attributes, so none is imported."""
+    if isinstance(source, pd.DataFrame):
+        return source
+    if hasattr(source, "mapped_triples"):
+        return _read_factory(source)
+    if hasattr(source, "is_multigraph"):
+        edges = source.edges(keys=True, data=True) if source.is_multigraph() else source.edges(data=True)
+        # A multigraph's keys are numbers, unless somebody has put the relations there.
+        rows = [
+            {"edge": key[0] if key and isinstance(key[0], str) else None} | data | {"head": head, "tail": tail}
+            for head, tail, *key, data in edges
+        ]
+        return pd.DataFrame(rows, dtype=object).assign(direction="directed" if source.is_directed() else "undirected")
+    if not isinstance(source, Iterable) or hasattr(source, "read") or hasattr(source, "columns"):
+        raise ValueError(f"a {type(source).__name__} is not a path, a pandas DataFrame, a graph or rows of labels")
+    return pd.DataFrame(source if isinstance(source, np.ndarray | Mapping) else padded(list(source)), dtype=object)
+
+
+def _read_factory(factory: Any) -> Table:
+    """A factory's labels stay exactly as they are. If it has none, its ids serve."""
+    ids, cells = factory.mapped_triples.cpu().numpy(), {}
+    for position, kind in enumerate(("entity", "relation", "entity")):
+        labels = getattr(factory, f"{kind}_id_to_label", {})
+        texts = [str(labels.get(number, number)) for number in range(ids[:, position].max(initial=0) + 1)]
+        cells[position] = pd.array(texts, TEXT).take(ids[:, position])
+    return Table(pd.DataFrame(cells), in_memory=True, is_graph=True)
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -35,7 +35,7 @@ def _among(cells: pd.Series, column: pd.Series) -> np.ndarray:
 
 def repeats(table: Table, cells: list[str]) -> np.ndarray:
     """Say which rows start with these cells."""
-    return np.all([(table[position] == cell).to_numpy(bool) for position, cell in enumerate(cells)], axis=0)
+    return np.all([table.equals(position, cell) for position, cell in enumerate(cells)], axis=0)
 
 
 def _recurring(table: Table, cells: list[str], request: Request) -> list[bool]:
@@ -128,7 +128,7 @@ def refuse_stray_header(table: Table, relation: int) -> None:
     """Refuse a header among the rows, below which the columns may come in another order."""
     labels = pd.Series(table[relation].unique())
     for label in labels[matches(labels, r"(?i)^\W*(relation|predicate|head|tail|subject|object|source|target)")][:20]:
-        rows = (table[relation] == label).to_numpy(bool)
+        rows = table.equals(relation, label)
         cells = table.row(rows.argmax())
         if rows.argmax() and None not in find_roles(cells) and (repeats(table, cells) == rows).all():
             raise ValueError(

@@ -1,4 +1,4 @@
-"""Reads names, descriptions and types for ids, and gives each to the right label."""
+"""Reads names, descriptions, types and vectors for ids, and gives each to the right label."""
 
 import logging
 import os
@@ -6,22 +6,25 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .formats import read_file
 from .header import drop_comments, repeats
-from .kinds import label_ids
+from .ids import label_ids
 from .labels import Annotations, Known, canonical
-from .objects import as_table
 from .rdf import take_literals
 from .roles import ATTRIBUTES, ID, SURE_RELATION, find, plain, stem
-from .table import NESTED, NUMERIC, Table, describe, refusing
+from .source import MAX_COLUMNS
+from .table import NESTED, NUMERIC, Table, as_table, describe, refusing
 
 logger = logging.getLogger(__name__)
 
-type _Source = str | os.PathLike[str] | Mapping[Any, str] | pd.Series | pd.DataFrame
+type _Source = str | os.PathLike[str] | Mapping[Any, Any] | pd.Series | pd.DataFrame
 #: A file or a DataFrame with a column of ids, a mapping or a Series from ids to names, or a list of those.
 type NameSource = _Source | Sequence[_Source]
+#: A file or a DataFrame with an id and its numbers in each row, or a mapping from ids to their numbers.
+type VectorSource = _Source
 
 
 def read_names(sources: NameSource, known: Known, *, encoding: str | None = None, update: bool = False) -> Annotations:
@@ -34,7 +37,7 @@ def read_names(sources: NameSource, known: Known, *, encoding: str | None = None
     for source in sources:
         with refusing(f"names from {describe(source)}"):
             content = _read(source, encoding)
-            table = content if isinstance(content, Table) else as_table(content, known)
+            table = content if isinstance(content, Table) else as_table(_with_ids(content), known)
         with refusing(f"names from {describe(source)}", table):
             texts, id_column = (take_literals(table, 0, 1, 2), "") if table.is_graph else _find_texts(table, known)
             _distribute(texts, id_column, known, found)
@@ -47,17 +50,19 @@ def read_names(sources: NameSource, known: Known, *, encoding: str | None = None
     return Annotations(**found)
 
 
-def _read(source: object, encoding: str | None) -> Table | pd.DataFrame:
+def _read(source: object, encoding: str | None, max_columns: int = MAX_COLUMNS) -> Table | pd.DataFrame:
     if isinstance(source, str | os.PathLike):
-        source = read_file(source, {"encoding": encoding})
-    if isinstance(source, Table):
-        return source
+        return read_file(source, {"encoding": encoding}, max_columns)
     if isinstance(source, Mapping | pd.Series):
         return pd.DataFrame(list(source.items()), columns=["id", "name"], dtype=object)
     if not isinstance(source, pd.DataFrame):
         raise ValueError("it is not a file, a DataFrame, a Series or a mapping")
-    has_ids_in_index = source.shape[1] == 1 or any(source.index.names) or source.index.dtype.kind != "i"
-    return source.reset_index(allow_duplicates=True) if has_ids_in_index else source
+    return source
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    has_ids_in_index = frame.shape[1] == 1 or any(frame.index.names) or frame.index.dtype.kind != "i"
+    return frame.reset_index(allow_duplicates=True) if has_ids_in_index else frame
 
 
 def _find_texts(table: Table, known: Known) -> tuple[pd.DataFrame, str]:
@@ -131,3 +136,36 @@ def _kind(ids: set[str], column: str, known: Known) -> str:
     if not fitting and ids & known.shared_ids:
         fitting = [kind for kind, own in members.items() if len(own & ids) > 0.9 * len(own | ids)]
     return fitting[0] if len(fitting) == 1 else ""
+
+
+def read_vectors(source: VectorSource, known: Known, encoding: str | None = None, update: bool = False) -> pd.DataFrame:
+    """Return float32 vectors, indexed by label, from a file, a DataFrame or a mapping. Labels may be new."""
+    with refusing(f"vectors from {describe(source)}"):
+        content = _read(source, encoding, max_columns=10_000)
+        frame = _without_header(content) if isinstance(content, Table) else content
+        if frame.empty:
+            raise ValueError("it has no labels with their numbers")
+        # The labels are in the first column that has neither fractions nor lists, or else in the index.
+        first = frame[:1].astype(object).iloc[0]
+        is_label = [not isinstance(cell, float | np.floating | list | np.ndarray) for cell in first]
+        frame = frame.set_index(frame.columns[is_label.index(True)]) if any(is_label) else frame
+        labels = pd.Index(map(known.label, as_table(frame.index.to_frame(), known)[0].tolist()), dtype=object)
+        try:
+            numbers = [np.array(column.tolist(), np.float32) for _, column in frame.items()]
+            vectors = pd.DataFrame(np.column_stack(numbers), labels)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"each label must be followed by as many numbers, and nothing else: {error}") from None
+        if (is_bad := labels.duplicated() | ~np.isfinite(vectors.to_numpy()).all(axis=1)).any():
+            raise ValueError(f"{labels[is_bad][0]!r} occurs twice, or lacks some of its numbers")
+        if not update and not labels.isin(known.entities).any():
+            raise ValueError(f"none of its labels, such as {labels[0]!r}, is in the graph")
+    return vectors
+
+
+def _without_header(table: Table) -> pd.DataFrame:
+    """A header has words or counts its columns, and word2vec's has just two counts."""
+    drop_comments(table)
+    first = table.row(0)[1:] if len(table) else []
+    counts_up = first == list(map(str, range(len(first)))) or (len(first) == 1 < len(table.row(-1)) - 1)
+    has_header = counts_up or not all(re.match(NUMERIC, cell) for cell in first)
+    return table.cells.iloc[int(has_header) :, table.filled().any(axis=0)]

@@ -7,22 +7,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from .edges import Edges, find_edges
-from .formats import read_file
-from .kinds import label_ends, settle_kinds
+from . import columns, header, ids, rows
+from .formats import read_file, read_object
 from .labels import NOTHING, Annotations, Known
 from .layout import Layout, Triples, check_layout
-from .objects import as_frame, as_table, dataset_parts, factory_table
-from .roles import ATTRIBUTES, ROLES, find
+from .rdf import take_literals
+from .roles import ATTRIBUTES, ROLES, Roles, find, plain
 from .source import as_utf8, read_bytes
-from .spelling import as_categories
-from .table import Request, Table, describe, refusing
+from .table import Request, Table, as_table, describe, matches, refusing
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +53,21 @@ class Reading(Annotations):
     @property
     def false_rows(self) -> pd.DataFrame:
         return self.rows[:0] if self.truth is None else self.rows[~self.truth]
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """What one table holds."""
+
+    #: Head, relation and tail, and where the table says so, head_type, tail_type, truth, undirected and reviewed.
+    cells: pd.DataFrame
+    #: Frames with the columns id, name, description and type.
+    texts: list[pd.DataFrame] = field(default_factory=list)
+    #: The columns that were taken, and those that were not, for people.
+    columns: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    #: The column's name for "head" and for "tail", if it holds numbers of which nothing says the type.
+    numbered: dict[str, str] = field(default_factory=dict)
 
 
 @contextmanager
@@ -91,13 +104,17 @@ def read(
         tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
     name = ", ".join(dict.fromkeys(map(describe, sources)))
     with refusing(name, tables[0] if len(tables) == 1 else None):
-        settle_kinds([(part.cells, part.numbered) for part in parts], request)
+        ids.settle_kinds([(part.cells, part.numbered) for part in parts], request)
         reading = _join(parts, request)
         # With a model at hand, a program may ask about nothing.
         if reading.rows.empty and not (known and tables[0].in_memory and not tables[0].notes):
             raise ValueError("it holds no triples" + "".join(f" ({note})" for table in tables for note in table.notes))
     if isinstance(triples, pd.DataFrame) and len(reading.rows) == len(kept := tables[0].cells.index):
         reading = replace(reading, frame=triples if len(triples) == len(kept) else triples.iloc[kept])
+    if not request.asks:
+        relations = reading.rows["relation"].cat.categories
+        ids.point_out_lookalikes([*relations, *request.known.relations], "relations", name)
+        ids.point_out_lookalikes([*reading.types.values(), *request.known.types.values()], "types", name)
     prefixes = {prefix: start for table in tables for prefix, start in table.prefixes.items()}
     reading = replace(reading, prefixes=prefixes, summary=_summarize(reading, name, parts, queries))
     logger.info("%s", reading.summary)
@@ -113,24 +130,29 @@ def read_labels(path: str | os.PathLike[str], known: Known, encoding: str | None
     return list(map(known.label, labels[has_header:]))
 
 
+def dataset_parts(triples: Any) -> tuple[Any, Any, Any]:
+    """Return a PyKEEN `Dataset`'s training, validation and testing triples. Anything else is all for training."""
+    is_dataset = any(kind.__module__ == "pykeen.datasets.base" for kind in type(triples).__mro__)
+    return (triples.training, triples.validation, triples.testing) if is_dataset else (triples, None, None)
+
+
 def _is_source(item: object) -> bool:
     is_graph = hasattr(item, "mapped_triples") or hasattr(item, "is_multigraph")
     return is_graph or isinstance(item, str | os.PathLike | pd.DataFrame)
 
 
-def _read_one(source: Any, request: Request) -> tuple[Table, Edges]:
+def _read_one(source: Any, request: Request) -> tuple[Table, _Edges]:
     is_file = isinstance(source, str | os.PathLike)
     with refusing(describe(source)):
-        convert = factory_table if hasattr(source, "mapped_triples") else as_frame
-        content = read_file(source, request.layout) if is_file else convert(source)
+        content = read_file(source, request.layout) if is_file else read_object(source)
         table = content if isinstance(content, Table) else as_table(content, request.known)
     if isinstance(content, pd.DataFrame) and not is_file:
         table.in_memory = True
         # As in pandas, a number is a column's name if there is such a column.
-        if table.names and (columns := request.layout.get("columns")) and all(name in content for name in columns):
-            request = replace(request, layout=request.layout | Layout(columns=list(map(str, columns))))
+        if table.names and (given := request.layout.get("columns")) and all(name in content for name in given):
+            request = replace(request, layout=request.layout | Layout(columns=list(map(str, given))))
     with refusing(describe(source), table):
-        edges = find_edges(table, request)
+        edges = _find_edges(table, request)
     if hasattr(source, "is_multigraph") and len(source):
         nodes = as_table(pd.DataFrame([data | {"id": node} for node, data in source.nodes(data=True)], dtype=object))
         attributes = {role: nodes[find(nodes.names, patterns)] for role, patterns in ATTRIBUTES.items()}
@@ -142,7 +164,73 @@ def _read_one(source: Any, request: Request) -> tuple[Table, Edges]:
     return table, edges
 
 
-def _join(parts: tuple[Edges, ...], request: Request) -> Reading:
+def _find_edges(table: Table, request: Request) -> _Edges:
+    """Drop the table's rows that are no triples, and choose its columns."""
+    if not table.in_memory and not table.is_graph:
+        header.drop_comments(table)
+    if len(table) and not table.is_graph:
+        header.take_header(table, request)
+    column = request.layout.get("truth_column")
+    if column is not None and column is not False and table.locate(column) is None:
+        table.lacks.add(f"for `truth_column={column!r}`")
+        request = replace(request, layout=request.layout | Layout(truth_column=None))
+    if not len(table) or table.is_graph:
+        rows.select(table, [0, 1, 2], request)
+        texts = [take_literals(table, 0, 1, 2)] if len(table) and not table.in_memory else []
+        return _Edges(pd.DataFrame({role: table[position] for position, role in enumerate(ROLES)}), texts)
+
+    truth = rows.truth_column(table, request)
+    head, relation, tail = roles = columns.choose(table, truth, request)
+    chosen = [position for position in roles if position is not None]
+    for position in chosen:
+        ids.undo_spreadsheet(table, position, request.known)
+    selected = rows.select(table, roles, request)
+    texts = [take_literals(table, *chosen)] if len(chosen) == 3 else []
+
+    types = ids.type_columns(table, [head, tail], request)
+    labelled = [truth, *(chosen if request.layout.get("columns") is not None else [])]
+    direction = next((i for i in table.cells if i not in labelled and rows.is_direction(table, i)), None)
+    others = [i for i in table.cells if i not in [*roles, *types, truth, direction] and (table[i] != "").any()]
+    if truth is None:
+        rows.refuse_doubts(table, others, request)
+    others = [position for position in others if position not in selected]
+    verdicts = {} if truth is None else {"truth": rows.read_truth(table, truth, request)}
+    columns.check_cells(table, roles, request)
+    if len(table) and relation is not None and not request.asks:
+        if request.layout.get("header") is None:
+            header.refuse_stray_header(table, relation)
+        if request.layout.get("columns") is None:
+            columns.check_roles(table, chosen, others, request)
+
+    cells, numbered = _edge_cells(table, roles, types, request.layout)
+    if direction is not None:
+        cells["undirected"] = matches(table[direction], "(?i)^(undirected|mutual)$")
+    taken, unused = list(map(table.describe, chosen)), list(map(table.describe, others))
+    return _Edges(cells.assign(**verdicts), texts, taken, unused, numbered)
+
+
+def _edge_cells(table: Table, roles: Roles, types: Roles, layout: Layout) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the triples with their ends' types, and the names of the columns of numbers that have none."""
+    head, relation, tail = roles
+    relations = table.constant(layout.get("relation_name") or "") if relation is None else table[relation]
+    cells, numbered = pd.DataFrame({"head": table[head], "relation": relations, "tail": table[tail]}), {}
+    for side, (end, own) in enumerate({"head": head, "tail": tail}.items()):
+        column, name = f"{end}_type", table.name(own)
+        if not isinstance(given := layout.get("types"), bool | None):
+            cells[column] = table.constant(given[side])
+        elif types[side] is not None:
+            cells[column] = table[types[side]]
+        elif space := re.search(r"_ID\((\w+)\)$", name):  # As in Neo4j's :START_ID(Person).
+            cells[column] = table.constant(space[1])
+        elif plain(name).isidentifier() and table.share(own, r"^\d+$") == 1:
+            numbered[end] = name
+    names = set(map(plain, table.names))
+    if names >= {"score", "probability", "distance"} or ("verdict" in names and names & {"score", "probability"}):
+        cells["reviewed"] = True  # It is a sheet of a model's own answers.
+    return cells, numbered
+
+
+def _join(parts: tuple[_Edges, ...], request: Request) -> Reading:
     edges, undirected = pd.concat([part.cells for part in parts], ignore_index=True), set()
     if "undirected" in edges and not request.asks:
         both_ways = edges["undirected"].eq(True)
@@ -153,10 +241,10 @@ def _join(parts: tuple[Edges, ...], request: Request) -> Reading:
         edges = pd.concat([edges, turned], ignore_index=True)
     is_review = "reviewed" in edges
     has_types = request.known.types or "head_type" in edges or "tail_type" in edges
-    types, end_types = label_ends(edges, request) if has_types else ({}, {})
-    ends = as_categories(pd.concat([edges["head"], edges["tail"]], ignore_index=True), "head", request, is_review)
-    relations = as_categories(edges["relation"], "relation", request, is_review)
-    rows = pd.DataFrame({"head": ends[: len(edges)], "relation": relations, "tail": ends[len(edges) :]}, copy=False)
+    types, end_types = ids.label_ends(edges, request) if has_types else ({}, {})
+    ends = ids.as_categories(pd.concat([edges["head"], edges["tail"]], ignore_index=True), "head", request, is_review)
+    relations = ids.as_categories(edges["relation"], "relation", request, is_review)
+    roles = {"head": ends[: len(edges)], "relation": relations, "tail": ends[len(edges) :]}
 
     def said(column: str, *labels: pd.Index) -> dict[str, str]:
         pairs = (pair for part in parts for texts in part.texts for pair in texts[["id", column]].to_numpy().tolist())
@@ -164,7 +252,7 @@ def _join(parts: tuple[Edges, ...], request: Request) -> Reading:
 
     entities = ends.categories, request.known.entities
     return Reading(
-        rows,
+        pd.DataFrame(roles, copy=False),
         edges["truth"].ne(False).to_numpy(bool) if "truth" in edges else None,
         frozenset(undirected),
         names=said("name", *entities),
@@ -175,21 +263,21 @@ def _join(parts: tuple[Edges, ...], request: Request) -> Reading:
     )
 
 
-def _summarize(reading: Reading, source: str, parts: tuple[Edges, ...], queries: bool) -> str:
+def _summarize(reading: Reading, source: str, parts: tuple[_Edges, ...], queries: bool) -> str:
     """Say what was read, so that a user sees at once if it is not what they meant."""
-    rows = reading.rows
-    summary = f"Read {_count(len(rows), 'query' if queries else 'triple')} from {source}"
-    if columns := "; ".join(dict.fromkeys(", ".join(part.columns) for part in parts if part.columns)):
-        summary += f" (columns {columns})"
+    triples = reading.rows
+    summary = f"Read {_count(len(triples), 'query' if queries else 'triple')} from {source}"
+    if taken := "; ".join(dict.fromkeys(", ".join(part.columns) for part in parts if part.columns)):
+        summary += f" (columns {taken})"
     if not queries:
-        entities, relations = (len(rows[role].cat.categories) for role in ("head", "relation"))
+        entities, relations = (len(triples[role].cat.categories) for role in ("head", "relation"))
         summary += f": {_count(entities, 'entity')}, {_count(relations, 'relation')}"
     if reading.truth is not None:
         summary += f"; {np.count_nonzero(~reading.truth):,} marked as false"
     if unused := ", ".join(dict.fromkeys(name for part in parts for name in part.unused)):
         summary += f".\nColumns not used: {unused}"
-    if len(rows):
-        summary += ".\nThe first: " + ", ".join(f"{role} {rows[role].iloc[0][:80] or '?'!r}" for role in ROLES)
+    if len(triples):
+        summary += ".\nThe first: " + ", ".join(f"{role} {triples[role].iloc[0][:80] or '?'!r}" for role in ROLES)
     return f"{summary}."
 
 

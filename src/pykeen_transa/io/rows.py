@@ -55,6 +55,16 @@ def _without(table: Table, position: int, rows: np.ndarray, request: Request) ->
     return f"{option} to leave out the rows with {' or '.join(map(repr, words))}"
 
 
+def truth_column(table: Table, request: Request) -> int | None:
+    """Return the column that the option names, or else the one called `verdict`."""
+    if (column := request.layout.get("truth_column")) is not None:
+        return None if column is False else table.locate(column)
+    found = [position for position, name in enumerate(table.names) if plain(name) == "verdict" and not request.queries]
+    if len(found) > 1:
+        raise ValueError(f"it has {len(found)} columns of verdicts. Put them into one")
+    return found[0] if found else None
+
+
 def verdict_of(cell: str) -> bool | None:
     """Return what one cell of a `verdict` column says, or None if it says neither yes nor no."""
     yes, no = (re.fullmatch(f"(?i)({words})[.!]?", cell.strip()) for words in (_YES, _NO))
@@ -78,7 +88,7 @@ def _verdicts(table: Table, position: int) -> tuple[np.ndarray, np.ndarray]:
     column, name = table[position], plain(table.name(position))
     yes, no, plainly_no = (matches(column, f"(?i)^({words})[.!]?$") for words in (_YES, _NO, _PLAINLY_NO))
     if re.fullmatch(_NEGATED_NAMES, name):
-        return (no & ~plainly_no) | (column == "").to_numpy(bool), yes | plainly_no
+        return (no & ~plainly_no) | table.equals(position, ""), yes | plainly_no
     # Among qualifiers, only a negation says that a row is false. Among verdicts, it may be "not sure".
     if name != "verdict" and (negated := matches(column, _NEGATION)).any() and not (yes | no)[~negated].any():
         return ~negated, negated
@@ -93,7 +103,7 @@ def refuse_doubts(table: Table, others: list[int], request: Request) -> None:
         # Row numbers are 0 and 1 too, in a table of two rows.
         if re.fullmatch(_TITLE_NAMES, name) or (len(table) <= 2 and (position == 0 or name in ("id", "index"))):
             continue
-        (true, false), blank = _verdicts(table, position), (column == "").to_numpy(bool)
+        (true, false), blank = _verdicts(table, position), table.equals(position, "")
         says_yes = true.any() and matches(column[true], f"(?i)^({_YES})[.!]?$").all()
         is_ticked = says_yes and blank.any() and (true | blank).all()
         plainly_no = matches(column, f"{_NEGATION}|^({_PLAINLY_NO})$")
@@ -118,7 +128,7 @@ def refuse_doubts(table: Table, others: list[int], request: Request) -> None:
 def read_truth(table: Table, position: int, request: Request) -> np.ndarray:
     """Drop the rows that have no verdict, and return whether each of the others is true."""
     true, false = _verdicts(table, position)
-    if (unclear := ~(true | false) & (table[position] != "").to_numpy(bool)).any():
+    if (unclear := ~(true | false) & ~table.equals(position, "")).any():
         ignoring = "" if plain(table.name(position)) == "verdict" else ", or `truth_column=False` if all rows are facts"
         raise ValueError(
             f"{table.place(unclear)} has {table[position][unclear].iloc[0]!r} in column {table.describe(position)}, "

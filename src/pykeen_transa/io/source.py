@@ -2,12 +2,13 @@
 
 import codecs
 import io
-import sys
+import os
 import zipfile
-from os import PathLike, fspath
-from pathlib import PurePosixPath
+from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
+import click
 import numpy as np
 lazy import webencodings
 lazy from xopen import xopen
@@ -19,41 +20,44 @@ BLOCK = 2**20
 ZIP = b"PK\x03\x04"
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """Return a file's content, or that of standard input for "-"."""
-    with open(path, "rb") if fspath(path) != "-" else io.BytesIO(sys.stdin.buffer.read(MAX_BYTES + 1)) as named:
-        # xopen trusts a name over the content, and names are often wrong. So it gets a file without one.
-        is_on_disk = named.seekable() and fspath(path) != "-"
-        with open(named.fileno(), "rb", closefd=False) if is_on_disk else io.BytesIO(named.read()) as file:
-            try:
-                # A small file can unpack to any size, so it is first counted, which keeps nothing.
-                size = _count(_unpacked(file))
-                return _unpacked(file).read(size)
-            except ValueError, MemoryError:
-                raise
-            except Exception as error:  # Each library for unpacking has error classes of its own.
-                raise ValueError(f"its data are damaged or cut short: {error}") from None
+    if os.fspath(path) != "-" and os.path.isfile(path):
+        check_size(os.path.getsize(path))
+        packed = Path(path).read_bytes()
+    else:  # A pipe may have no end.
+        with click.open_file(os.fspath(path), "rb") as pipe:
+            packed = b"".join(_blocks(pipe))
+    try:
+        # A small file can unpack to any size, so it is first counted, which keeps nothing.
+        size = sum(map(len, _blocks(_unpacked(packed))))
+        return _unpacked(packed).read(size)
+    except ValueError, MemoryError:
+        raise
+    except Exception as error:  # Each library for unpacking has error classes of its own.
+        raise ValueError(f"its data are damaged or cut short: {error}") from None
 
 
-def _unpacked(file: IO[bytes]) -> IO[bytes]:
-    file.seek(0)
-    if file.read(4) == ZIP:
+def _unpacked(packed: bytes) -> IO[bytes]:
+    file: IO[bytes] = io.BytesIO(packed)
+    if packed.startswith(ZIP):
         archive = zipfile.ZipFile(file)
         check_size(sum(member.file_size for member in archive.infolist()))
         if "content.xml" in archive.namelist():
             raise ValueError("it is an OpenDocument file. Save it as xlsx or CSV")
         if "xl/workbook.xml" not in archive.namelist():
             # macOS adds hidden files to each archive that it makes.
-            paths = [path for path in archive.namelist() if path[-1] != "/" and PurePosixPath(path).name[0] != "."]
+            paths = [path for path in archive.namelist() if path[-1] != "/" and Path(path).name[0] != "."]
             if len(paths) != 1:
                 raise ValueError(f"it is an archive of {len(paths)} files, {paths[:5]}. Unpack the one that you want")
             file = archive.open(paths[0])
-            file.name = ""  # type: ignore[misc]
+            file.name = ""  # type: ignore[misc]  # xopen trusts a name over the content, and names are often wrong.
     file.seek(0)
     return xopen(file, "rb", threads=0)  # type: ignore[call-overload]
 
 
-def _count(file: IO[bytes]) -> int:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield a file's content until it passes a limit."""
     size = lines = open_line = 0
     while block := file.read(BLOCK):
         ending = b"\n" if b"\n" in block else b"\r"
@@ -64,7 +68,7 @@ def _count(file: IO[bytes]) -> int:
         open_line = len(block) - block.rfind(ending) - 1 if ending in block else open_line + len(block)
         if open_line > MAX_LINE_BYTES:
             raise ValueError(f"line {lines + 1} is longer than the limit of {MAX_LINE_BYTES // 10**6} MB")
-    return size
+        yield block
 
 
 def check_size(size: int, lines: int = 0) -> None:

@@ -1,5 +1,6 @@
 """What every source becomes: a table of text, whose rows may still be titles, headers or comments."""
 
+import datetime
 import os
 import re
 from collections.abc import Iterator
@@ -12,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .labels import NOTHING, Known
+from .labels import NOTHING, PADDING, Known
 from .layout import Layout
+from .source import check_size
 
 TEXT = pd.StringDtype("pyarrow")
 #: Stands for a cell that holds a list or a record.
@@ -66,6 +68,10 @@ class Table:
     def constant(self, text: str) -> pd.Series:
         return pd.Series(pd.array(pa.repeat(pa.scalar(text, pa.large_string()), len(self)), TEXT), self.cells.index)
 
+    def equals(self, position: int | None, text: str) -> np.ndarray:
+        """Say which of a column's cells are just this text."""
+        return (self[position] == text).to_numpy(bool)
+
     def filled(self) -> Any:
         """Say which cells are filled."""
         return (self.cells != "").to_numpy(bool)
@@ -117,6 +123,42 @@ class Table:
 
     def advice(self, *positions: int | None) -> str:
         return f"`columns={[self.reference(position) for position in positions if position is not None]}`"
+
+
+def as_table(frame: pd.DataFrame, known: Known = NOTHING) -> Table:
+    """Turn a frame's cells into text. Columns that only have their positions get no names."""
+    columns = {position: _as_texts(frame.iloc[:, position], known) for position in range(frame.shape[1])}
+    has_names = list(frame.columns) != list(columns)
+    names = [str(name).strip(PADDING) for name in frame.columns] if has_names else []
+    return Table(pd.DataFrame(columns, pd.RangeIndex(len(frame))), "row {} (counted from 0)", names)
+
+
+def _as_texts(column: pd.Series, known: Known) -> pd.api.extensions.ExtensionArray:
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "string" and known is NOTHING:
+        return column.astype(TEXT).fillna("").str.strip(PADDING).array
+    if kind not in ("string", "integer", "floating", "categorical"):
+        column = column.astype(object).map(as_text, na_action="ignore")  # 1 and True are equal, and a list has no hash.
+    codes, distinct = pd.factorize(column)
+    values = distinct.tolist()
+    # One gap makes pandas turn a column of integer ids into floats. Past 2**53, those are no longer exact.
+    if all(isinstance(value, float) and value.is_integer() and abs(value) < 2**53 for value in values):
+        values = values if any(known.has(str(value)) for value in values) else list(map(int, values))
+    texts = [str(value) if isinstance(value, float) else as_text(value) for value in values]
+    texts = [text if text == text.strip(PADDING) or known.has(text) else text.strip(PADDING) for text in texts]
+    # A gap has the code -1, and so takes the last text.
+    check_size(int(np.array([*map(len, texts), 0])[codes].sum()))
+    return pd.array([*texts, ""], TEXT).take(codes)
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return NESTED if isinstance(value, list | dict | set | np.ndarray) else "" if value is None else str(value)
 
 
 def padded(rows: list[Any]) -> list[Any]:
