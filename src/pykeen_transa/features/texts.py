@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy import ndarray
-from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
+lazy from scipy import sparse
 
 from ..graph.labels import Labels
 from ..ops.backends.numba.simd import kernel

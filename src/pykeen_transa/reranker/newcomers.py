@@ -1,5 +1,6 @@
 """Learning to answer for an entity without facts, from entities that are hidden whole."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -23,6 +24,7 @@ _SHARE, _ENTITIES = 0.04, 1500
 _QUERIES = 0.3
 #: A row's own intercept is trusted as far as its queries outnumber this.
 _PRIOR_QUERIES = 10
+_CALIBRATION_STEPS = 2
 
 
 class Newcomers(NamedTuple):
@@ -72,10 +74,13 @@ class Newcomers(NamedTuple):
         """
         rows, answers = sample.rows, self.answers[sample.numbers]
         extractor, weights = reranker.extractor, reranker.weights
-        scores = weights.scores(sample.features, relation_of(rows), extractor.columns) + sample.log_counts
-        # The sample has one true answer in place of all.
-        scores[:, 0] += answers.log()
-        shifts = (MISSING_SHARE * answers).log() - scores.logsumexp(dim=1)
+        scores, counts = weights.scores(sample.features, relation_of(rows), extractor.columns), sample.log_counts.exp()
+        counts[:, 0] = answers  # The sample has one true answer in place of all.
+        # First a query's odds add up to its number of answers, and then, step by step, its probabilities do.
+        shifts = answers.log() - (scores + counts.log()).logsumexp(dim=1)
+        for _ in range(_CALIBRATION_STEPS):
+            shifts += (answers / (counts * (scores + shifts[:, None]).sigmoid()).sum(dim=1)).log()
+        shifts += math.log(MISSING_SHARE)
         row_count = 2 * len(weights.linear)
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
