@@ -21,8 +21,8 @@ from pykeen_transa.answers.baselines import popularity_ranks
 from pykeen_transa.core.inverses import both_directions
 from pykeen_transa.graph.index import GraphIndex
 from pykeen_transa.graph.labels import Labels
-from pykeen_transa.graph.names import Names
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.io.labels import Annotations
 from pykeen_transa.training import finishing
 
 COLUMNS = ["head", "relation", "tail"]
@@ -70,8 +70,8 @@ MISSING = ("p0.0", "child", "c0.1")
 @functools.cache
 def families(inverse=False):
     splits = Splits.make([row for row in family_rows() if row not in (MISSING, ("c1.0", "lives", "town1"))])
-    names = Names({"town1": "Springfield", "lives": "lives in", "c1.0": "$Bart"})
-    return weighed(dataclasses.replace(splits, labels=splits.labels.with_names(names)), inverse)
+    names = Annotations(names={"town1": "Springfield", "c1.0": "$Bart"}, relation_names={"lives": "lives in"})
+    return weighed(dataclasses.replace(splits, labels=splits.labels.annotated(names)), inverse)
 
 
 def test_evidence_finds_what_the_distance_cannot():

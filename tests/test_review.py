@@ -14,7 +14,7 @@ from test_ordinary_graphs import fit
 from test_words import NAMES, named
 
 from pykeen_transa import UnknownLabelError, load
-from pykeen_transa.answers import pair_counts
+from pykeen_transa.answers import path_counts
 from pykeen_transa.graph.splits import Splits
 
 CLUBS = clubs(count=8)
@@ -180,7 +180,7 @@ def test_a_sample_says_that_it_is_one_and_comes_close(monkeypatch):
     trained = weighed(Splits.make(clubs(count=100), hold_out=False))
     triple = "e3", "knows", "e9"
     exact = trained.evidence(*triple).query("kind == 'path'")
-    monkeypatch.setattr(pair_counts, "_MOST_PATHS", 4000)
+    monkeypatch.setattr(path_counts, "_MOST_PATHS", 4000)
     sampled = type(trained).of(trained).evidence(*triple).query("kind == 'path'")
     both = exact.assign(triples=exact["triples"].map(str)).merge(
         sampled.assign(triples=sampled["triples"].map(str)), on="triples"

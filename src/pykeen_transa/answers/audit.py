@@ -4,36 +4,36 @@ A classifier learns to tell the graph's facts from made-up errors by their featu
 triple. The embedding model is left out, as it has learned the real errors too.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 lazy from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ..core.inverses import opposite, row_of
+from ..core.inverses import directed, is_inverse, undirected
 from ..core.irreflexive import is_forbidden
 from ..features.extractor import Extractor
 from ..graph.hold_out import draw_lots
 from ..graph.index import GraphIndex
-from ..graph.labels import COLUMNS, is_among
+from ..graph.labels import is_among
 from ..graph.overlap import first_statements
 from ..progress import progress_bar
-from . import prediction
+from ..reranker.reranker import sizes_of
 from .fitted import Fitted
+from .negatives import draw_answers, sample
+from .prediction import complete
 from .presenting import name_columns
+from .scorer import Scorer
 
 #: A fact that is stated twice would vouch for itself. So those are hidden from the graph, in this many folds.
 _FOLDS = 4
-#: This share of the others is hidden too. An error that is made of one of them then takes its place.
-_REPLACED = 0.1
 #: The most facts that the classifier learns from, each beside an error, and the fewest that make sense.
 _EXAMPLES, _FEWEST = 20_000, 30
-#: The share of errors whose wrong entity is drawn evenly among those of its type, and not by its frequency.
-_EVEN = 0.4
-#: The shares of errors with an entity of any type, and with head and tail swapped.
-_ANY_TYPE, _SWAPPED = 0.12, 0.04
+#: This share of those facts is hidden too. An error that is made of one of them then takes its place.
+_REPLACED = 0.1
+#: The shares of errors whose entity is drawn evenly and not by its frequency, whose entity is of any type, and that
+#: have head and tail swapped.
+_KINDS = 0.4, 0.12, 0.04
 #: The share of errors that are taken to have a twin, where a relation's facts mostly do.
 _ERRORS_WITH_TWINS = 0.1
 #: So many of the most doubtful triples get a likelier answer and a reason.
@@ -47,95 +47,86 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
     known, labels, scorer = fitted.splits.known, fitted.labels, fitted.scorer
     if len(known) < _FEWEST:
         raise ValueError(f"An audit needs {_FEWEST} triples, and the graph has too few.")
+    graph = scorer.graph
+    extractor = Extractor.count(scorer.model, graph, None) if scorer.reranker is None else scorer.reranker.extractor
     statements = first_statements(known, len(labels.relations))
     has_twin = torch.tensor(pd.DataFrame(statements.numpy()).duplicated(keep=False).to_numpy())
-    lots = torch.from_numpy(draw_lots(statements, labels, seed=0))
-    shares = torch.where(has_twin, 1.0, _REPLACED)
-    folds = (_FOLDS * lots / shares).long().clamp_max(_FOLDS)
+    examples = sample(torch.arange(len(known)), _EXAMPLES)
+    is_hidden = has_twin.index_fill(0, examples[: round(_REPLACED * len(examples))], True)
+    folds = (_FOLDS * torch.from_numpy(draw_lots(statements, labels, seed=0))).long().where(is_hidden, _FOLDS)
 
-    log_odds = _judge(fitted, folds, progress) + _twin_log_odds(known, has_twin, labels.is_symmetric())
+    log_odds = _judge(scorer, extractor, examples, folds, progress)
+    log_odds += _twin_log_odds(known, has_twin, labels.is_symmetric())
     log_odds[is_forbidden(known, scorer.irreflexive).numpy()] = -np.inf
-    order = np.argsort(log_odds, kind="stable")
     # An edge that we turned round ourselves is listed once.
-    is_turned = labels.is_symmetric()[known[:, 1]] & (known[:, 0] > known[:, 2])
-    order = order[~is_turned.numpy()[order]]
-    triples = known[order]
-    likelier = _likelier(fitted, triples[:_WITH_LIKELIER])
+    listed = np.flatnonzero(~labels.is_symmetric()[known[:, 1]] | (known[:, 0] <= known[:, 2]))
+    order = listed[np.argsort(log_odds[listed], kind="stable")]
+    triples, doubts = known[order], known[order[:_WITH_LIKELIER]]
+    # The answer that is replaced is the end on the relation's side of the few.
+    places, likelier = _likelier(fitted, doubts, at_head=is_inverse(extractor.leading_rows)[doubts[:, 1]])
+    names = [
+        f"head: {labels.name('head', head)}" if head != doubts[place, 0] else f"tail: {labels.name('tail', tail)}"
+        for place, (head, _, tail) in zip(places, likelier.tolist(), strict=True)
+    ]
     table = labels.decode(triples).assign(
         # The facts that the classifier learned from hold the real errors too, so its odds give their share at once.
         probability=(1 - (1 - true_share) * np.exp(-log_odds[order])).clip(min=0),
-        support=scorer.graph.degrees()[triples[:, ::2].numpy()].min(axis=1) - 1,
-        likelier=_worded(fitted, triples, likelier),
+        support=graph.degrees()[triples[:, ::2].numpy()].min(axis=1) - 1,
+        likelier=pd.Series(names, places, dtype=str),
         **name_columns(labels, triples),
     )
-    if not reasons:
-        return table
-    against = pd.Series([fitted.reasons.against(*triple) for triple in triples[: len(likelier)].tolist()])
-    has_likelier = (likelier[:, 1] >= 0).numpy()
-    against[has_likelier] += [
-        f" For the likelier one: {x}" for x in fitted.reasons.best(likelier[has_likelier], progress)
-    ]
-    return table.assign(reason=against)
+    if reasons:
+        table["reason"] = pd.Series([fitted.reasons.against(*triple) for triple in doubts.tolist()])
+        table.loc[places, "reason"] += [f" For the likelier one: {x}" for x in fitted.reasons.best(likelier, progress)]
+    return table
 
 
-def _judge(fitted: Fitted, folds: Tensor, progress: bool) -> np.ndarray:
-    """Return the log-odds that each known triple is a fact, if as many were errors."""
-    known, generator = fitted.splits.known, torch.Generator().manual_seed(0)
-    chosen = torch.randperm(len(known), generator=generator)[:_EXAMPLES]
-    errors = _corrupted(known[chosen], fitted.scorer.graph, generator)
-    is_error = ~is_among(errors, known) & ~is_forbidden(errors, fitted.scorer.irreflexive)
+def _judge(scorer: Scorer, extractor: Extractor, examples: Tensor, folds: Tensor, progress: bool) -> np.ndarray:
+    """Return the log-odds that each known triple is a fact, if as many were errors. It learns from the `examples`."""
+    known, errors = scorer.triples, _errors(scorer.triples[examples], scorer.triples)
+    is_error = ~is_among(errors, known) & ~is_forbidden(errors, scorer.irreflexive)
     if not is_error.any():
         raise ValueError("An audit compares the triples with false ones, but the graph has all that can be formed.")
-    triples, folds = torch.cat([known, errors[is_error]]), torch.cat([folds, folds[chosen[is_error]]])
-
-    features = np.empty((len(triples), 0), np.float16)
-    with progress_bar("Auditing", len(triples), "triple", progress) as bar:
-        for numbers, described in _described(fitted, triples, folds):
-            if not features.size:
-                features = np.empty((len(triples), described.shape[1]), np.float16)
-            features[numbers] = described
-            bar.update(len(numbers))
-    examples = np.append(chosen[is_error], np.arange(len(known), len(triples)))
+    triples, folds = torch.cat([known, errors[is_error]]), torch.cat([folds, folds[examples[is_error]]])
+    features = _features(scorer, extractor, triples, folds, progress).numpy()
+    learned = np.append(examples[is_error], np.arange(len(known), len(triples)))
     trees = HistGradientBoostingClassifier(
         max_iter=120, min_samples_leaf=40, l2_regularization=5, early_stopping=False, random_state=0
     )
-    trees.fit(features[examples], examples < len(known))
+    trees.fit(features[learned], learned < len(known))
     parts = np.array_split(features[: len(known)], 1 + len(known) // 2**16)
     return np.concatenate([trees.decision_function(part) for part in parts])
 
 
-def _described(fitted: Fitted, triples: Tensor, folds: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield some triples' numbers and features, each in a graph that lacks its fold. The last fold is not hidden."""
-    model, known, whole = fitted.scorer.model, fitted.splits.known, fitted.scorer.graph
-    extractor = Extractor.count(model, whole, None) if fitted.reranker is None else fitted.reranker.extractor
-    sizes = torch.from_numpy(whole.row_sizes()[::2].copy()).log1p()
-    for fold in folds.unique().tolist():
-        others = known[folds[: len(known)] != fold]
-        graph = whole if fold == _FOLDS else GraphIndex.of(others, whole.entity_count, len(sizes))
-        own = (folds == fold).nonzero()[:, 0]
-        anchors, rows, candidates = graph.from_cheaper_end(triples[own]).T
-        for batch in extractor.batches(model, graph, anchors, rows):
-            numbers = batch.queries.numbers
-            features = batch.features(batch.queries.places, candidates[numbers])[:, : extractor.columns.model]
-            relations = triples[own[numbers], 1]
-            yield own[numbers].numpy(), torch.column_stack([features, relations, sizes[relations]]).numpy()
+def _features(scorer: Scorer, extractor: Extractor, triples: Tensor, folds: Tensor, progress: bool) -> Tensor:
+    """Describe each triple in a graph that lacks the known ones of its fold. The last fold is not hidden."""
+    known, graph, sizes, width = scorer.triples, scorer.graph, sizes_of(scorer.graph), extractor.columns.model
+    features = torch.empty(len(triples), width + 2, dtype=torch.float16)
+    features[:, width], features[:, width + 1] = triples[:, 1], sizes.log1p()[triples[:, 1]]
+    # Both ends give the same features, and from the side of the few many triples share one query.
+    from_tail = ~is_inverse(extractor.leading_rows)[triples[:, 1], None]
+    queries = directed(triples, inverse=True).where(from_tail, directed(triples))
+    with progress_bar("Auditing", len(triples), "triple", progress) as bar:
+        for fold in folds.unique().tolist():
+            own, others = (folds == fold).nonzero()[:, 0], known[folds[: len(known)] != fold]
+            shown = graph if fold == _FOLDS else GraphIndex.of(others, graph.entity_count, len(sizes))
+            for batch in extractor.batches(scorer.model, shown, queries[own, 0], queries[own, 1]):
+                numbers = own[batch.queries.numbers]
+                features[numbers, :width] = batch.features(batch.queries.places, queries[numbers, 2])[:, :width].half()
+                bar.update(len(numbers))
+    return features
 
 
-def _corrupted(triples: Tensor, graph: GraphIndex, generator: torch.Generator) -> Tensor:
-    """Replace one end of each triple by another entity, mostly one that stands on that side of the relation."""
-    errors, at_head = triples.clone(), torch.rand(len(triples), generator=generator) < 0.5
-    rows = row_of(triples[:, 1]).where(at_head, opposite(row_of(triples[:, 1])))
-    for row in rows.unique().tolist():
-        sources, counts = map(torch.from_numpy, graph.sources_of(row))
-        chances = _EVEN / len(counts) + (1 - _EVEN) * counts / counts.sum()
-        own = (rows == row).nonzero()[:, 0]
-        errors[own, 2 * (row % 2)] = sources[torch.multinomial(chances, len(own), True, generator=generator)].long()
-
-    kinds, sides = torch.rand(len(triples), generator=generator), torch.where(at_head, 0, 2)
-    untyped = (kinds < _ANY_TYPE).nonzero()[:, 0]
-    edges = torch.randint(len(graph.targets), (len(untyped),), generator=generator)
-    errors[untyped, sides[untyped]] = torch.from_numpy(graph.targets)[edges].long()
-    return triples.flip(1).where(kinds[:, None] > 1 - _SWAPPED, errors)
+def _errors(facts: Tensor, known: Tensor) -> Tensor:
+    """Make an error of each fact, mostly by replacing one end with an entity of the right type."""
+    generator = torch.Generator().manual_seed(0)
+    at_head = torch.rand(len(facts), generator=generator) < 0.5
+    errors = directed(facts, inverse=True).where(at_head[:, None], directed(facts))
+    is_even, is_untyped, is_swapped = torch.rand(3, len(facts), generator=generator) < torch.tensor(_KINDS)[:, None]
+    even, frequent = (draw_answers(errors[:, 1], known, generator, evenly) for evenly in (True, False))
+    untyped = known[:, ::2].take(torch.randint(2 * len(known), (len(facts),), generator=generator))
+    errors[:, 2] = untyped.where(is_untyped, even.where(is_even, frequent))
+    return facts.flip(1).where(is_swapped[:, None], undirected(errors))
 
 
 def _twin_log_odds(known: Tensor, has_twin: Tensor, is_symmetric: Tensor) -> np.ndarray:
@@ -147,25 +138,12 @@ def _twin_log_odds(known: Tensor, has_twin: Tensor, is_symmetric: Tensor) -> np.
     return odds.log().masked_fill(is_symmetric[relations], 0).numpy()
 
 
-def _likelier(fitted: Fitted, triples: Tensor) -> Tensor:
-    """Return the best new triple that keeps the end on the relation's side of the many, or -1 if that is no better."""
-    holders = torch.from_numpy(fitted.scorer.graph.row_starts).diff().view(-1, 2)
-    asks_head, likelier = (holders[:, 0] < holders[:, 1])[triples[:, 1]], torch.full_like(triples, -1)
-    for target, own in (("head", asks_head.nonzero()[:, 0]), ("tail", (~asks_head).nonzero()[:, 0])):
-        if len(own):
-            engine, domains = fitted.engine(), fitted.domains()
-            places, found, scores = prediction.complete(
-                fitted.presenter, engine, domains, triples[own], target, 1, None
-            )
-            is_better = scores > fitted.scorer.scores(triples[own[places]])
-            likelier[own[places[is_better]]] = found[is_better]
-    return likelier
-
-
-def _worded(fitted: Fitted, triples: Tensor, likelier: Tensor) -> np.ndarray:
-    """Name the entity that each likelier triple has in place of the doubtful one's."""
-    column, names = np.full(len(triples), None), fitted.labels.names_of("head")
-    for place in (likelier[:, 1] >= 0).nonzero()[:, 0].tolist():
-        side = 0 if likelier[place, 0] != triples[place, 0] else 2
-        column[place] = f"{COLUMNS[side]}: {names.name(fitted.labels.entities[int(likelier[place, side])])}"
-    return column
+def _likelier(fitted: Fitted, triples: Tensor, at_head: Tensor) -> tuple[list[int], Tensor]:
+    """Return the places of the triples that score lower than a new one with another head or tail, and those."""
+    places, likelier, engine, domains = [], [], fitted.engine(), fitted.domains()
+    for target, own in (("head", at_head.nonzero()[:, 0]), ("tail", (~at_head).nonzero()[:, 0])):
+        asked, found, scores = complete(fitted.presenter, engine, domains, triples[own], target, 1, None)
+        is_better = scores > fitted.scorer.scores(triples[own[asked]])
+        places += own[asked[is_better]].tolist()
+        likelier.append(found[is_better])
+    return places, torch.cat(likelier)

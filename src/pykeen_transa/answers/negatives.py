@@ -1,9 +1,9 @@
-"""The false triples that thresholds are chosen and tested on."""
+"""False triples, made by corrupting true ones, that thresholds are chosen and tested on."""
 
 import torch
 from torch import Tensor
 
-from ..core import inverses
+from ..core.inverses import both_directions, row_of
 from ..graph.labels import is_among, only_seen
 from ..graph.splits import Splits
 
@@ -52,6 +52,15 @@ def sample(triples: Tensor, count: int) -> Tensor:
     return triples[torch.randperm(len(triples), generator=torch.Generator().manual_seed(0))[:count]]
 
 
+def draw_answers(rows: Tensor, known: Tensor, generator: torch.Generator, evenly: bool = True) -> Tensor:
+    """Draw for each directed relation id an entity that it leads to in the `known` triples: evenly, or by frequency."""
+    facts = both_directions(known)
+    pool = (facts[:, 1] << 32 | facts[:, 2]).sort().values
+    pool = pool.unique_consecutive() if evenly else pool
+    starts, stops = torch.searchsorted(pool, torch.stack([rows, rows + 1]) << 32)
+    return pool[starts + torch.randint(2**62, rows.shape, generator=generator) % (stops - starts)] % 2**32
+
+
 def _corrupt(triples: Tensor, entities: int, typed_by: Tensor | None, generator: torch.Generator) -> Tensor:
     """Return (n, tries, 3) triples with one entity replaced, if possible by one that `typed_by` has in that place."""
     shape = len(triples), _TRIES
@@ -60,11 +69,6 @@ def _corrupt(triples: Tensor, entities: int, typed_by: Tensor | None, generator:
     old = torch.where(at_head, heads, tails)
     new = (old + torch.randint(1, max(2, entities), shape, generator=generator)) % entities
     if typed_by is not None:
-        facts = inverses.both_directions(typed_by)
-        answers = (facts[:, 1] * entities + facts[:, 2]).unique()
-        rows = torch.where(at_head, inverses.row_of(relations, inverse=True), inverses.row_of(relations))
-        starts = torch.searchsorted(answers, rows * entities)
-        counts = torch.searchsorted(answers, (rows + 1) * entities) - starts
-        typed = answers[starts + torch.randint(2**62, shape, generator=generator) % counts] % entities
+        typed = draw_answers(row_of(relations) + at_head, typed_by, generator)
         new = torch.where(typed != old, typed, new)
     return torch.stack([torch.where(at_head, new, heads), relations, torch.where(at_head, tails, new)], dim=2)

@@ -1,11 +1,10 @@
 """Why a triple may be true, in sentences that someone who knows the graph can check."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -16,21 +15,18 @@ from ..core.tables import Tables
 from ..features.family import SMOOTHING
 from ..features.neighbours import SharedNeighbours
 from ..features.paths import Paths
-from ..features.rules import Rules
+from ..features.tokens import key_of, split_words, stems
 from ..graph.labels import Labels, is_among
 from ..progress import progress_bar
+from .group_counts import Group, answers_of, contrary_peers, namesakes, peers, shared_word
 from .neighbours import nearest
-from .pair_counts import Count, PairCounts
-from .patterns import Path, Trait, answers_of, contrary_trait, count_alike, strongest_paths, strongest_trait
+from .path_counts import Count, PathCounts, Pattern
 from .scorer import Scorer
-from .word_reasons import WordCount, WordCounts
 
-#: The most patterns of paths that are shown, and the most entities that a sentence names.
-_PATTERNS, _EXAMPLES = 5, 3
-#: Progress shows after this many seconds.
-_QUIET = 2
+#: The most entities that a sentence names.
+_EXAMPLES = 3
 
-#: (source, row, target)
+#: (source, directed relation id, target)
 type Edge = tuple[int, int, int]
 
 
@@ -46,221 +42,197 @@ class Reason(NamedTuple):
 
     kind: str
     sentence: str
-    edges: tuple[Edge, ...] = ()
+    edges: Sequence[Edge] = ()
     share: Count | None = None
     #: Its drawing: names from the triple's head to its tail, and the steps between them.
-    stops: tuple[str, ...] = ()
-    steps: tuple[Step, ...] = ()
-
-    def from_head(self, row: int) -> Reason:
-        """Turn the drawing round if it starts at the tail, as one that was found by an inverse row does."""
-        if _is_forward(row):
-            return self
-        steps = tuple(Step(name, -direction) for name, direction in reversed(self.steps))
-        return self._replace(stops=self.stops[::-1], steps=steps)
+    stops: Sequence[str] = ()
+    steps: Sequence[Step] = ()
 
 
 _NONE = Reason("none", "No path or shared link speaks for this triple: its score rests on distance and popularity.")
 
-#: A count, and the call that puts it into words. Most are never worded, as only the surest is wanted.
-type _Finding = tuple[Count, partial[Reason]]
 
-
-@dataclass(frozen=True)
 class Reasons:
-    """Finds and words the reasons among the triples that a scorer draws on."""
+    """Finds and words the reasons among the triples that a scorer draws on. `false` are those given as false."""
 
-    scorer: Scorer
-    labels: Labels
-    #: The triples that were given as false.
-    false: Tensor
-    rules: Rules
-    most_peers: int
-    pairs: PairCounts
-    words: WordCounts | None
-
-    @classmethod
-    def of(cls, scorer: Scorer, labels: Labels, false: Tensor) -> Self:
-        """Go by the scorer's own counts, or else count now."""
+    def __init__(self, scorer: Scorer, labels: Labels, false: Tensor) -> None:
         graph, extractor = scorer.graph, None if scorer.reranker is None else scorer.reranker.extractor
         paths = (extractor and extractor.family(Paths)) or Paths.count(graph, None)
-        peers = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(graph, None)
-        words = None if extractor is None or extractor.texts is None else WordCounts(graph, extractor.texts, labels)
-        return cls(scorer, labels, false, paths.rules, peers.most_peers, PairCounts(graph), words)
+        shared = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(graph, None)
+        self._graph, self._tables, self._labels, self._false = graph, Tables.of(scorer.model), labels, false
+        self._paths, self._most_peers = PathCounts(graph, paths.rules), shared.most_peers
+        self._texts = None if extractor is None else extractor.texts
+        self._shared_names = {name for name, count in Counter(labels.names.values()).items() if count > 1}
+
+    of = classmethod(lambda cls, *parts: cls(*parts))
 
     def best(self, triples: Tensor, progress: bool = False) -> list[str]:
         """Return the surest reason for each of (n, 3) triples with known labels, or say that there is none."""
         sentences = []
-        with progress_bar("Finding reasons", len(triples), "triple", progress, _QUIET) as bar:
+        with progress_bar("Finding reasons", len(triples), "triple", progress, delay=2) as bar:
             for head, relation, tail in triples.tolist():
-                surest = max(self._findings((head, row_of(relation), tail)), key=_confidence, default=None)
-                sentences.append((_NONE if surest is None else surest[1]()).sentence)
+                sentences.append(next(self._surest_first((head, row_of(relation), tail))).sentence)
                 bar.update()
         return sentences
 
     def against(self, head: int, relation: int, tail: int) -> str:
         """Return what speaks against a triple: the peers of one end that least often have the other."""
-        edge, graph = (head, row_of(relation), tail), self.scorer.graph
-        found = [(trait, side) for side in (edge, _turned(edge)) if (trait := contrary_trait(graph, *side))]
+        sides = _sides((head, row_of(relation), tail))
+        found = [(group, side) for side in sides if (group := contrary_peers(self._graph, *side))]
         if not found:
             return "No group of similar entities speaks against this triple: it rests on types and popularity."
-        trait, (anchor, row, answer) = min(found, key=lambda each: (each[0].share.holds + 1) / each[0].share.cases)
-        others = f"Of the {trait.share.cases:,} others with that link and any {self._relation(row)} link"
-        holders = self._link(str(trait.share.holds or "none"), row, self._entity(answer))
-        return f"{self._fact(anchor, trait.row, trait.target)}. {others}, {holders}."
+        group, (anchor, row, answer) = min(found, key=lambda each: (each[0].share.holds + 1) / each[0].share.cases)
+        others = f"Of the {group.share.cases:,} others with that link and any {self._relation(row)} link"
+        holders = self._link(str(group.share.holds or "none"), row, answer)
+        return f"{self._link(anchor, *self._edge_at(group.trait))}. {others}, {holders}."
 
     def all(self, head: int, relation: int, tail: int) -> list[Reason]:
         """Return what is known of the triple itself, its reasons with the surest first, and then similar entities."""
         edge, reasons = (head, row_of(relation), tail), []
-        if tail in answers_of(self.scorer.graph, *edge[:2]):
-            reasons.append(Reason("known", "The graph has this triple.", (edge,)))
-        if is_among(torch.tensor([[head, relation, tail]]), self.false).item():
+        if tail in answers_of(self._graph, *edge[:2]):
+            reasons.append(Reason("known", "The graph has this triple.", [edge]))
+        if is_among(torch.tensor([[head, relation, tail]]), self._false).item():
             reasons.append(Reason("false", "This triple was given as false."))
-        reasons += [word() for _, word in sorted(self._findings(edge), key=_confidence, reverse=True)] or [_NONE]
-        return reasons + [reason for side in (edge, _turned(edge)) if (reason := self._similar(*side))]
+        similar = [reason for side in _sides(edge) if (reason := self._similar(*side))]
+        return [*reasons, *self._surest_first(edge), *similar]
 
     def table(self, head: int, relation: int, tail: int) -> pd.DataFrame:
         """Return a row for each of `all`."""
-        rows = []
-        for reason in self.all(head, relation, tail):
-            holds, cases = (None, None) if reason.share is None else reason.share[:2]
-            cited = list(map(self._labelled, reason.edges))
-            rows.append(
-                (
-                    reason.kind,
-                    reason.sentence,
-                    holds / cases if holds is not None and cases else None,
-                    holds,
-                    cases,
-                    cited,
-                )
-            )
-        table = pd.DataFrame(rows, columns=["kind", "reason", "confidence", "holds", "cases", "triples"])
-        return table.astype({"confidence": float, "holds": "Int64", "cases": "Int64"})
+        rows = [
+            (reason.kind, reason.sentence, *(reason.share or (None, None))[:2], list(map(self._labelled, reason.edges)))
+            for reason in self.all(head, relation, tail)
+        ]
+        table = pd.DataFrame(rows, columns=["kind", "reason", "holds", "cases", "triples"])
+        table = table.astype({"holds": "Int64", "cases": "Int64"})
+        table.insert(2, "confidence", (table["holds"] / table["cases"]).astype(float))
+        return table
 
     def title(self, head: int, relation: int, tail: int) -> str:
         """Return a triple by name."""
-        return self._fact(head, row_of(relation), tail)
+        return self._link(head, row_of(relation), tail)
 
-    def _findings(self, edge: Edge) -> Iterator[_Finding]:
-        graph, row = self.scorer.graph, edge[1]
-        for path in strongest_paths(graph, self.rules, *edge, _PATTERNS):
-            if (count := self.pairs.count(path.rows, row)).holds:
-                yield count, partial(self._path, path, count, row)
-        if self.words is not None and (shared := self.words.shared(*edge)):
-            yield shared.share, partial(self._shared_word, shared, *edge)
-        for side in (edge, _turned(edge)):
-            if trait := strongest_trait(graph, self.most_peers, *side):
-                yield trait.share, partial(self._peers, trait, *side)
-            if self.words is not None and (namesakes := self.words.namesakes(*side)):
-                yield namesakes.share, partial(self._namesakes, namesakes, *side)
+    def _surest_first(self, edge: Edge) -> Iterator[Reason]:
+        """Word each reason only when it is asked for, as that takes longer than the counting."""
+        found, texts, row = [], self._texts, edge[1]
+        for pattern, entities in self._paths.strongest(*edge):
+            if (share := self._paths.pairs(pattern, row)).holds:
+                found.append((share, partial(self._path, pattern, entities, share, row)))
+        if texts and (group := shared_word(self._graph, texts.index.text, *edge)):
+            found.append((group.share, partial(self._shared_word, group, *edge)))
+        for side in _sides(edge):
+            if group := peers(self._graph, self._most_peers, *side):
+                found.append((group.share, partial(self._peers, group, *side)))
+            if texts and (group := namesakes(self._graph, texts.index.name, *side)):
+                found.append((group.share, partial(self._namesakes, group, *side)))
+        found.sort(key=lambda each: each[0].holds / (each[0].cases + SMOOTHING), reverse=True)
+        return (word() for _, word in found) if found else iter([_NONE])
 
-    def _path(self, path: Path, count: Count, row: int) -> Reason:
-        edges = tuple(zip(path.entities, path.rows, path.entities[1:], strict=False))
-        chains = []
+    def _path(self, pattern: Pattern, entities: list[int], share: Count, row: int) -> Reason:
+        edges, chains = list(zip(entities, pattern, entities[1:], strict=False)), []
         for is_forward, run in groupby(edges, lambda edge: _is_forward(edge[1])):
-            chain = list(run)
-            chain = chain if is_forward else [_turned(edge) for edge in reversed(chain)]
-            steps = (f" -[{self._relation(step)}]-> {self._entity(target)}" for _, step, target in chain)
-            chains.append(self._entity(chain[0][0]) + "".join(steps))
-        others = count_alike(self.scorer.graph, path) - 1
+            own = list(map(_forward, run))[:: 1 if is_forward else -1]
+            steps = (self._link("", step, target) for _, step, target in own)
+            chains.append(self._entity(own[0][0]) + "".join(steps))
+        others = self._paths.between(pattern, entities[0], entities[-1]) - 1
         more = f" (and {others:,} more like it)" if others else ""
-        cases = f"{'a sample of' if count.sampled else 'the'} {count.cases:,} pairs"
-        sentence = (
-            f"{', and '.join(chains)}{more}. Of {cases} linked this way, {count.holds:,} have {self._relation(row)}."
-        )
-        stops = tuple(map(self._entity, path.entities))
-        return Reason("path", sentence, edges, count, stops, tuple(map(self._step, path.rows)))
+        cases = f"Of {'a sample of' if share.sampled else 'the'} {share.cases:,} pairs linked this way"
+        sentence = f"{', and '.join(chains)}{more}. {cases}, {share.holds:,} have {self._relation(row)}."
+        return Reason("path", sentence, edges, share, *self._drawing(row, entities, pattern))
 
-    def _peers(self, trait: Trait, anchor: int, row: int, answer: int) -> Reason:
-        examples, count = trait.peers[:_EXAMPLES], trait.share
-        sentence = (
-            f"{self._fact(anchor, trait.row, trait.target)}. {count.cases:,} others have that link with "
-            f"{self._entity(trait.target)}, and {self._of_them(count, examples, row, answer)}."
-        )
-        edges = [(anchor, trait.row, trait.target)]
-        edges += [edge for peer in examples for edge in ((peer, trait.row, trait.target), (peer, row, answer))]
-        stops = tuple(map(self._entity, (anchor, trait.target, examples[0], answer)))
-        steps = tuple(map(self._step, (trait.row, opposite(trait.row), row)))
-        return Reason("peers", sentence, tuple(edges), count, stops, steps).from_head(row)
+    def _peers(self, group: Group, anchor: int, row: int, answer: int) -> Reason:
+        (step, target), examples = self._edge_at(group.trait), [peer for peer, _ in group.examples[:_EXAMPLES]]
+        others = f"{group.share.cases:,} others have that link with {self._entity(target)}"
+        sentence = f"{self._link(anchor, step, target)}. {others}, and {self._of_them(group, row, answer)}."
+        edges = [(anchor, step, target), *(*((peer, step, target), (peer, row, answer)) for peer in examples)]
+        drawing = self._drawing(row, [anchor, target, examples[0], answer], [step, opposite(step), row])
+        return Reason("peers", sentence, edges, group.share, *drawing)
 
-    def _shared_word(self, found: WordCount, head: int, row: int, tail: int) -> Reason:
-        count, word = found.share, f'"{found.spell()}"'
-        others = f"Of the {count.cases:,} other pairs that share it, {count.holds:,} have {self._relation(row)}."
-        others = others if count.cases > 1 else "No other entity has it."
+    def _shared_word(self, group: Group, head: int, row: int, tail: int) -> Reason:
+        share, word = group.share, self._spelled(group.trait, head)
+        others = f"Of the {share.cases:,} other pairs that share it, {share.holds:,} have {self._relation(row)}."
+        others = others if share.cases > 1 else "No other entity has it."
         sentence = f"{self._entity(head)} and {self._entity(tail)} share the word {word}. {others}"
-        edges = tuple((source, row, target) for source, target in found.examples[:_EXAMPLES].tolist())
-        return Reason(
-            "words", sentence, edges, count, (self._entity(head), word, self._entity(tail)), 2 * (Step("word"),)
-        )
+        edges = [(source, row, target) for source, target in group.examples[:_EXAMPLES]]
+        return Reason("words", sentence, edges, share, *self._drawing(row, [head, word, tail], ["word", "word"]))
 
-    def _namesakes(self, found: WordCount, anchor: int, row: int, answer: int) -> Reason:
-        examples, count, word = found.examples[:_EXAMPLES, 0].tolist(), found.share, f'"{found.spell()}"'
-        sentence = (
-            f"{self._entity(anchor)} has {word} in its name. So do {count.cases:,} others with a link of this kind, "
-            f"and {self._of_them(count, examples, row, answer)}."
-        )
-        edges = tuple((other, row, answer) for other in examples)
-        stops = self._entity(anchor), word, self._entity(examples[0]), self._entity(answer)
-        return Reason("words", sentence, edges, count, stops, (Step("word"), Step("word"), self._step(row))).from_head(
-            row
+    def _namesakes(self, group: Group, anchor: int, row: int, answer: int) -> Reason:
+        word, edges = self._spelled(group.trait, anchor), [(x, row, answer) for x, _ in group.examples[:_EXAMPLES]]
+        others = f"So do {group.share.cases:,} others with a link of this kind, and {self._of_them(group, row, answer)}"
+        drawing = self._drawing(row, [anchor, word, edges[0][0], answer], ["word", "word", row])
+        return Reason(
+            "words", f"{self._entity(anchor)} has {word} in its name. {others}.", edges, group.share, *drawing
         )
 
     def _similar(self, anchor: int, row: int, answer: int) -> Reason | None:
-        holders = torch.from_numpy(answers_of(self.scorer.graph, answer, opposite(row))).long()
-        tables = Tables.of(self.scorer.model)
-        if tables is None or not (holders != anchor).any():
+        holders = torch.from_numpy(answers_of(self._graph, answer, opposite(row))).long()
+        if self._tables is None or not (holders != anchor).any():
             return None
-        closest = nearest(tables, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
-        sentence = (
-            f"{self._fact(closest[0], row, answer)}. Of those with that link, the closest to {self._entity(anchor)}: "
-            f"{self._listed(closest)}."
-        )
-        edges = tuple((other, row, answer) for other in closest)
-        stops = tuple(map(self._entity, (anchor, closest[0], answer)))
-        return Reason("similar", sentence, edges, None, stops, (Step("similar"), self._step(row))).from_head(row)
+        closest = nearest(self._tables, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
+        others = f"Of those with that link, the closest to {self._entity(anchor)}: {self._listed(closest)}"
+        sentence, edges = f"{self._link(closest[0], row, answer)}. {others}.", [(x, row, answer) for x in closest]
+        drawing = self._drawing(row, [anchor, closest[0], answer], ["similar", row])
+        return Reason("similar", sentence, edges, None, *drawing)
 
-    def _of_them(self, count: Count, examples: list[int], row: int, answer: int) -> str:
-        return f"{self._link(f'{count.holds:,} of them', row, self._entity(answer))}, such as {self._listed(examples)}"
+    def _drawing(
+        self, row: int, stops: Sequence[int | str], steps: Sequence[int | str]
+    ) -> tuple[list[str], list[Step]]:
+        """Name a walk's entities and relations. One that was found along an inverse row is turned round."""
+        way = 1 if _is_forward(row) else -1
+        named = [
+            Step(step) if isinstance(step, str) else Step(self._relation(step), way if _is_forward(step) else -way)
+            for step in steps
+        ]
+        return list(map(self._entity, stops))[::way], named[::way]
 
-    def _fact(self, source: int, row: int, target: int) -> str:
-        return self._link(self._entity(source), row, self._entity(target))
+    def _of_them(self, group: Group, row: int, answer: int) -> str:
+        examples = self._listed([source for source, _ in group.examples[:_EXAMPLES]])
+        return f"{self._link(f'{group.share.holds:,} of them', row, answer)}, such as {examples}"
 
-    def _link(self, source: str, row: int, target: str) -> str:
+    def _link(self, source: int | str, row: int, target: int) -> str:
         """Write an edge in its relation's own direction."""
         head, tail = (source, target) if _is_forward(row) else (target, source)
-        return f"{head} -[{self._relation(row)}]-> {tail}"
+        return f"{self._entity(head)} -[{self._relation(row)}]-> {self._entity(tail)}"
 
-    def _step(self, row: int) -> Step:
-        return Step(self._relation(row), 1 if _is_forward(row) else -1)
+    def _spelled(self, stem: int, entity: int) -> str:
+        """Quote the first word of the entity's text that has this stem."""
+        assert self._texts is not None
+        label = self._labels.entities[entity]
+        name, description = self._labels.names.get(label) or label, self._labels.descriptions.get(label, "")
+        words = [(own, word) for word in split_words([f"{name} {description}"])[2] for own in stems(word)]
+        for key, (own, word) in zip(key_of([own for own, _ in words]), words, strict=True):
+            if key == self._texts.keys[stem]:
+                return f'"{word if len(stems(word)) == 1 else own}"'
+        return f'"{name}"'
 
-    def _labelled(self, edge: Edge) -> tuple[str, str, str]:
-        head, row, tail = edge if _is_forward(edge[1]) else _turned(edge)
-        return self.labels.entities[head], self.labels.relations[relation_of(row)], self.labels.entities[tail]
-
-    def _entity(self, entity: int) -> str:
-        """Return its name, and its label too if others have that name: a reason may well cite a namesake."""
-        name, label = self.labels.name("head", entity), self.labels.entities[entity]
-        return f"{name} ({label})" if name in self._shared_names else name
-
-    @cached_property
-    def _shared_names(self) -> set[str]:
-        return {name for name, count in Counter(self.labels.names.values()).items() if count > 1}
+    def _entity(self, entity: int | str) -> str:
+        """Return its name, and its label too if others have that name. A text stands for itself."""
+        if isinstance(entity, str):
+            return entity
+        name = self._labels.name("head", entity)
+        return f"{name} ({self._labels.entities[entity]})" if name in self._shared_names else name
 
     def _relation(self, row: int) -> str:
-        return self.labels.name("relation", relation_of(row))
+        return self._labels.name("relation", relation_of(row))
 
     def _listed(self, entities: list[int]) -> str:
         return "; ".join(map(self._entity, entities))
 
+    def _labelled(self, edge: Edge) -> tuple[str, str, str]:
+        head, row, tail = _forward(edge)
+        return self._labels.entities[head], self._labels.relations[relation_of(row)], self._labels.entities[tail]
 
-def _confidence(finding: _Finding) -> float:
-    return finding[0].holds / (finding[0].cases + SMOOTHING)
+    def _edge_at(self, place: int) -> tuple[int, int]:
+        return int(self._graph.rows[place]), int(self._graph.targets[place])
 
 
 def _is_forward(row: int) -> bool:
     return row == row_of(relation_of(row))
 
 
-def _turned(edge: Edge) -> Edge:
-    return edge[2], opposite(edge[1]), edge[0]
+def _sides(edge: Edge) -> tuple[Edge, Edge]:
+    """Return an edge as seen from each of its ends."""
+    return edge, (edge[2], opposite(edge[1]), edge[0])
+
+
+def _forward(edge: Edge) -> Edge:
+    return edge if _is_forward(edge[1]) else _sides(edge)[1]

@@ -1,0 +1,121 @@
+"""The paths between a triple's ends, and how often the pairs that such paths link have its relation."""
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..core.inverses import opposite
+from ..features import walks
+from ..features.rules import Rules
+from ..graph.index import GraphIndex
+
+#: The most patterns that are shown for a triple.
+_PATTERNS = 5
+#: A pattern with more paths than this is counted between a sample of its starts and a sample of its ends.
+_MOST_PATHS = 200_000
+_FEWEST_ENDS = 64
+#: The adjacency matrices that are kept at a time. Each has a number for every entity.
+_MATRICES = 64
+
+#: The directed relation ids along a path.
+type Pattern = tuple[int, ...]
+
+
+class Count(NamedTuple):
+    """Of so many cases, so many have the relation."""
+
+    holds: int
+    cases: int
+    sampled: bool = False
+
+
+class PathCounts:
+    """Counts paths that visit no entity twice. Unlike the features, the counts include those through hubs."""
+
+    def __init__(self, graph: GraphIndex, rules: Rules) -> None:
+        self._graph, self._rules = graph, rules
+        self._shuffled = np.random.default_rng(0).permutation(graph.entity_count)
+        self._adjacency = lru_cache(_MATRICES)(graph.adjacency)
+        self.pairs = cache(self._pairs)  # Many triples share a pattern.
+
+    def strongest(self, anchor: int, row: int, answer: int) -> list[tuple[Pattern, list[int]]]:
+        """Return the most reliable patterns that lead from the anchor to the answer, each with one path's entities."""
+        graph, rules = self._graph, self._rules
+        edges, others = graph.edges_of(anchor), graph.edges_of(answer)
+        if others.stop - others.start < edges.stop - edges.start:
+            return [(_turned(pattern), path[::-1]) for pattern, path in self.strongest(answer, opposite(row), anchor)]
+        paths, found = rules.limits.room(), dict[int, list[tuple[int, list[int]]]]()
+        for edge in range(edges.start, edges.stop):
+            count = walks.walk(graph, rules.limits, anchor, edge, paths)
+            for last in np.flatnonzero(paths[:count, walks.END] == answer):
+                places = [last]
+                while places[0]:
+                    places.insert(0, paths[places[0], walks.PARENT])
+                entities = [anchor, *paths[places, walks.END].tolist()]
+                found.setdefault(int(paths[last, walks.PATTERN]), []).append((paths[last, walks.PRODUCT], entities))
+
+        keys = np.array(list(found), np.int64)
+        confidences = rules.confidences(keys, row)
+        chosen = [i for i in np.argsort(-confidences, kind="stable")[:_PATTERNS] if confidences[i] > 0]
+        # The path through the most specific middles says most.
+        return [(tuple(rules.steps_of(key)), min(found[key])[1]) for key in keys[chosen].tolist()]
+
+    def between(self, pattern: Pattern, start: int, end: int) -> int:
+        """Count the pattern's paths between two entities."""
+        return self._paths(pattern, np.array([start]), self._walks(pattern, np.array([end]))).shape[1]
+
+    def _pairs(self, pattern: Pattern, row: int) -> Count:
+        """Count the pairs that the pattern links, and those of them that `row` links too."""
+        counts = self._walks(pattern, self._shuffled)
+        starts, total = self._drawn(counts[0]), counts[0].sum()
+        if total > _MOST_PATHS:
+            # Near a hub, a few starts would use up all paths. With fewer ends there is room for as many starts.
+            ends = self._drawn(self._walks(_turned(pattern), self._shuffled)[0])
+            ends = ends[: max(_FEWEST_ENDS, int(math.sqrt(_MOST_PATHS / total * len(starts) * len(ends))))]
+            counts = self._walks(pattern, ends)
+            starts = self._drawn(counts[0])
+            starts = starts[: max(1, np.searchsorted(counts[0][starts].cumsum(), _MOST_PATHS, side="right"))]
+        paths = self._paths(pattern, starts, counts)
+        pairs = np.unique_counts(paths[0] << 32 | paths[-1]).values  # Far quicker than `unique`, which hashes.
+        positions, targets = self._graph.follow(starts, row)
+        linked = np.sort(starts[positions] << 32 | targets)
+        holds = np.count_nonzero(pairs.searchsorted(linked, side="right") > pairs.searchsorted(linked))
+        return Count(int(holds), len(pairs), bool(total > _MOST_PATHS))
+
+    def _walks(self, pattern: Pattern, ends: ndarray) -> list[ndarray]:
+        """For each place along the pattern, count the walks from every entity there to the ends."""
+        counts = [np.bincount(ends, minlength=self._graph.entity_count)]
+        for step in pattern[::-1]:
+            counts.insert(0, self._adjacency(step) @ counts[0])
+        return counts
+
+    def _paths(self, pattern: Pattern, starts: ndarray, counts: list[ndarray]) -> ndarray:
+        """Return the paths from the starts to the ends that `_walks` counted for, each as a column of entities."""
+        paths = starts[None]
+        for step, onward in zip(pattern, counts[1:], strict=True):
+            # Many paths may pass one hub, so its dead ends are dropped before its edges are repeated for each.
+            middles = np.unique_counts(paths[-1]).values
+            positions, targets = self._graph.follow(middles, step)
+            is_useful = onward[targets] > 0
+            sizes = np.bincount(middles[positions[is_useful]], minlength=middles.max(initial=0) + 1)
+            owners, places = ranges((sizes.cumsum() - sizes)[paths[-1]], sizes[paths[-1]])
+            paths = np.vstack([paths.take(owners, axis=1), targets[is_useful][places]])
+            paths = paths.compress((paths[:-1] != paths[-1]).all(axis=0), axis=1)
+        return paths
+
+    def _drawn(self, counts: ndarray) -> ndarray:
+        """Return the entities that have a count, in random order."""
+        return self._shuffled[counts[self._shuffled] > 0]
+
+
+def ranges(starts: ndarray, sizes: ndarray) -> tuple[ndarray, ndarray]:
+    """List all numbers in some ranges: each one's range, and the number."""
+    owners = np.arange(len(starts)).repeat(sizes)
+    return owners, np.arange(len(owners)) + (starts + sizes - sizes.cumsum())[owners]
+
+
+def _turned(pattern: Pattern) -> Pattern:
+    return tuple(map(opposite, pattern[::-1]))
