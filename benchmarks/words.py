@@ -20,9 +20,9 @@ from upkeep import is_in, rows_of, timed
 import pykeen_transa
 from pykeen_transa import TrainedTransA
 from pykeen_transa.core.inverses import both_directions
+from pykeen_transa.core.tables import Tables
 from pykeen_transa.graph.labels import Labels, only_seen
 from pykeen_transa.graph.splits import Splits
-from pykeen_transa.plugin.tables import with_tables
 from pykeen_transa.training.finishing import calibrate_and_measure
 
 
@@ -32,7 +32,7 @@ def fit(options: argparse.Namespace, name: str, triples: Any, **arguments: Any) 
     if folder and folder.exists():
         return pykeen_transa.load(folder)
     trained, seconds = timed(lambda: pykeen_transa.fit(triples, folder, progress=False, **arguments))
-    print(f"{name}: test MRR {trained.report['test']['mrr']:.3f} in {seconds:.0f} s", flush=True)
+    print(f"{name}: test MRR {trained.report['test']['mrr']:.4f} in {seconds:.0f} s", flush=True)
     return trained
 
 
@@ -99,15 +99,15 @@ def hpo(options: argparse.Namespace) -> None:
 def with_and_without(options: argparse.Namespace, name: str, triples: Path, names: Path, **parts: Path) -> None:
     """Rank the same test triples with words, with shuffled names, and without. Only the reranker is fitted anew."""
     trained = fit(options, f"{name}-words", triples, names=names, **parts)
-    texts = table_of(names)
+    tables, texts = Tables.of(trained.model), table_of(names)
     said = texts.columns.intersection(["name", "description"])
     texts[said] = texts[said].sample(frac=1, random_state=0).to_numpy()
     for way, words in (("shuffled names", True), ("no words", False)):
         splits = Splits.make(triples, names=texts, new_entities=words, **parts)
-        vectors = trained.model.entity_vectors[: len(splits.for_training().labels.entities)]
-        model = with_tables(trained.model, vectors, trained.model.relation_vectors, trained.model.metric_weights)
+        vectors = tables.entity_vectors[: len(splits.for_training().labels.entities)]
+        model = tables.with_rows(vectors, tables.relation_vectors, tables.metric_weights)
         other, seconds = timed(partial(calibrate_and_measure, model, splits, {}, words=words))
-        print(f"{name}, {way}: test MRR {other.report['test']['mrr']:.3f}, weighed in {seconds:.0f} s", flush=True)
+        print(f"{name}, {way}: test MRR {other.report['test']['mrr']:.4f}, weighed in {seconds:.0f} s", flush=True)
 
 
 def benchmark_set(name: str, options: argparse.Namespace) -> None:
@@ -133,10 +133,10 @@ def inductive(options: argparse.Namespace) -> None:
         labels, entities = trained.labels, sorted({*filtered["head"], *filtered["tail"]})
         known, ids = only_seen(labels.encode(filtered)), only_seen(labels.encode(test))
         candidates = torch.from_numpy(labels.entities.get_indexer(entities))
-        engine, total = trained.scorer.engine(known), 0.0
-        for batch in trained.scorer.pose(both_directions(ids)):
-            for _, asked in batch.ask(engine, candidates[candidates >= 0]):
-                total += float(asked.ranks().filtered.realistic.reciprocal().sum())
+        engine, queries, total = trained.scorer.engine(known), both_directions(ids), 0.0
+        for numbers, offsets in trained.scorer.batches(engine, queries):
+            ranks = engine.ranks(queries[numbers], candidates[candidates >= 0], offsets)
+            total += float(ranks.filtered.realistic.reciprocal().sum())
         print(f"{folder.name}: MRR {total / (2 * len(test)):.3f}", flush=True)
 
 

@@ -23,6 +23,7 @@ from pykeen_transa.features.vectors import OwnVectors
 from pykeen_transa.features.words import Words
 from pykeen_transa.graph.index import GraphIndex
 from pykeen_transa.graph.labels import Labels
+from pykeen_transa.reranker.newcomers import Newcomers
 from pykeen_transa.training import updating
 
 ORGANS = ["heart", "liver", "kidney", "lung", "skin", "bone", "brain", "blood", "spleen", "muscle", "nerve", "joint"]
@@ -208,6 +209,15 @@ def test_a_word_that_becomes_too_common_leaves_an_index_of_all_entities(monkeypa
     rows = ALL_FACTS.assign(head="user_" + ALL_FACTS["head"].str[1:])
     fit(rows[:1000]).update(rows[1000:1040], progress=False).save(tmp_path)
     assert len(load(tmp_path).predict("user_510", "shows")) == 10
+
+
+def test_learning_about_entities_without_facts_changes_no_other_score(monkeypatch):
+    others = FACTS.assign(tail=FACTS["tail"].to_numpy()[::-1])
+    expected = named().classify(others)["score"]
+    monkeypatch.setattr(Newcomers, "hide", lambda *_: None)
+    unprepared = fit(FACTS, names=NAMES, epochs=8, embedding_dim=16)
+    np.testing.assert_allclose(unprepared.classify(others)["score"], expected, atol=1e-4)
+    assert not np.allclose(unprepared.classify(LATER)["score"], named().classify(LATER)["score"], atol=0.1)
 
 
 def test_without_words_it_is_unknown_and_the_same_model_is_trained():

@@ -4,13 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..plugin.model import TransA
-from ..plugin.tables import with_tables
+from ..core.tables import Tables
 from .texts import Texts
 
 
-@torch.no_grad()
-def with_vectors_from_words(model: TransA, texts: Texts | None, has_facts: Tensor) -> TransA:
+def with_vectors_from_words(model: Tables, texts: Texts | None, has_facts: Tensor) -> Tables:
     """Return a model in which each entity without facts lies amid those with the nearest texts. It may have more."""
     if has_facts.all():
         return model
@@ -24,7 +22,7 @@ def with_vectors_from_words(model: TransA, texts: Texts | None, has_facts: Tenso
         means = torch.from_numpy(weights @ (trained - centre).numpy() / (weights.sum(axis=1)[:, None] + 1e-3))
     table = vectors.new_empty(len(has_facts), vectors.shape[1])
     table[has_facts], table[~has_facts] = trained, spread_out(centre + means.to(centre), trained)
-    return with_tables(model, table, model.relation_vectors, model.metric_weights)
+    return model.with_rows(table, model.relation_vectors, model.metric_weights)
 
 
 def spread_out(new: Tensor, old: Tensor) -> Tensor:

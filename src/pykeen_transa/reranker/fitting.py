@@ -87,9 +87,11 @@ def fit_reranker(
         weights = newcomers.calibrated(reranker, sample)
 
     linear = weights.linear + weights.linear.new_tensor([feature.assumed for feature in extractor.features])
+    weights = replace(weights, linear=linear)
     if blind:
-        linear[:, extractor.columns.model] = weights.hidden[extractor.columns.model] = 0
-    return replace(reranker, weights=replace(weights, linear=linear))
+        for each in filter(None, (weights, weights.newcomers)):
+            each.linear[:, extractor.columns.model] = each.hidden[extractor.columns.model] = 0
+    return replace(reranker, weights=weights)
 
 
 def _blind(extractor: Extractor) -> Extractor:

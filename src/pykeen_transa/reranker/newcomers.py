@@ -41,16 +41,14 @@ class Newcomers(NamedTuple):
         cls, model: AnyModel, training: Tensor, known: Tensor, texts: Texts, irreflexive: Tensor, asked: int
     ) -> Self | None:
         """Hide some entities with words, and place them by those alone. `asked` is the number of other queries."""
-        if Tables.of(model) is None:
+        if (tables := Tables.of(model)) is None:
             return None
         generator = torch.Generator().manual_seed(0)
         has_facts = training[:, ::2].flatten().bincount(minlength=model.num_entities) > 0
-        choices = (
-            has_facts & torch.from_numpy(np.diff((texts.nearest_by_vectors or texts.nearest).starts) > 0)
-        ).nonzero()[:, 0]
-        hidden = choices[
-            torch.randperm(len(choices), generator=generator)[: min(_ENTITIES, int(_SHARE * len(choices)))]
-        ]
+        has_similar = torch.from_numpy(np.diff((texts.nearest_by_vectors or texts.nearest).starts) > 0)
+        choices = (has_facts & has_similar).nonzero()[:, 0]
+        count = min(_ENTITIES, int(_SHARE * len(choices)))
+        hidden = choices[torch.randperm(len(choices), generator=generator)[:count]]
         others = training[~torch.isin(training[:, ::2], hidden).any(dim=1)]
         graph = GraphIndex.of(others, model.num_entities, len(irreflexive))
         has_facts = torch.from_numpy(graph.degrees() > 0)
@@ -61,10 +59,9 @@ class Newcomers(NamedTuple):
             return None
         _, places, sizes = edges[:, :2].unique(dim=0, return_inverse=True, return_counts=True)
         # A hidden hub would otherwise have all the queries, and new entities are seldom hubs.
-        chosen = torch.multinomial(
-            sizes[places].float().rsqrt(), min(len(edges), int(_QUERIES * asked) + 1), generator=generator
-        )
-        sampler = Sampler(with_vectors_from_words(model, texts, has_facts), graph, known, irreflexive)
+        count = min(len(edges), int(_QUERIES * asked) + 1)
+        chosen = torch.multinomial(sizes[places].float().rsqrt(), count, generator=generator)
+        sampler = Sampler(with_vectors_from_words(tables, texts, has_facts), graph, known, irreflexive)
         return cls(edges[chosen], sizes[places[chosen]], sampler)
 
     def calibrated(self, reranker: Reranker, sample: Sample) -> Weights:

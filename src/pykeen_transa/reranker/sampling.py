@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..core.inverses import opposite
+from ..core.inverses import directed, opposite
 from ..core.irreflexive import is_forbidden
 from ..core.tables import AnyModel
 from ..features.extractor import FeatureBatch
 from ..graph.index import GraphIndex
 from ..search.engine import QueryEngine
-from ..search.known import KnownAnswers
 from .reranker import Reranker, ScoredBatch
 
 #: Draws among the candidates that the pair families list, and the share of those draws that ignores the score.
 _LISTED, _EVEN = 40, 0.2
 #: Of the others, these of the best are taken, each for as many as lie between it and the next.
 _RANKS = torch.tensor([*range(8), *range(8, 16, 2), *range(16, 32, 4), *range(32, 65, 8)])
+_BEST = int(_RANKS[-1])
 #: From all the rest, this many are drawn evenly, and as many by their popularity.
 _REST = 12
 #: The log of no weight. It is finite, so that gradients are.
@@ -52,7 +52,6 @@ class Sampler:
         """`has_facts` says which entities count as having some, if not just those with an edge in the graph."""
         self.graph, self._model, self._irreflexive, self._entities = graph, model, irreflexive, graph.entity_count
         self._engine = QueryEngine(model, known, irreflexive, both_directions=True)
-        self._known = KnownAnswers(known, 2, self._entities, len(irreflexive))
         self._has_facts = torch.from_numpy(graph.degrees() > 0) if has_facts is None else has_facts
         self._has_hidden_facts = has_facts is not None
         self._generator = torch.Generator().manual_seed(0)
@@ -76,7 +75,7 @@ class Sampler:
         batch, owners = scored.batch.queries, scored.batch.queries.owners
         is_open = ~self._is_left_out(scored.batch, owners, batch.ids)
         # Flatter than the softmax, since the weights will change.
-        favours = (scored.listed_scores[0].double() / 1.5).clamp(-25, 25).exp() * is_open
+        favours = (scored.listed.double() / 1.5).clamp(-25, 25).exp() * is_open
         chances = torch.zeros_like(favours)
         for share, values in ((1 - _EVEN, favours), (_EVEN, is_open.double())):
             totals = values.new_zeros(len(batch.rows)).index_add_(0, owners, values)
@@ -92,12 +91,10 @@ class Sampler:
 
     def _unlisted(self, scored: ScoredBatch) -> tuple[Tensor, Tensor]:
         batch, count = scored.batch.queries, len(scored.batch.queries.rows)
-        offsets, _ = scored.offsets(listed_scores=torch.full_like(scored.listed_scores[0], NOTHING))
-        best = torch.full((count, int(_RANKS[-1])), -1)
+        offsets = scored.search_offsets(torch.full_like(scored.listed, NOTHING))
         asked = torch.stack([batch.anchors, batch.rows, batch.anchors], dim=1)
-        for numbers, queries in self._engine.ask_by_rows(asked, offsets):
-            ids = queries.best(best.shape[1]).ids.cpu()
-            best[numbers, : ids.shape[1]] = ids
+        best = self._engine.best(asked, _BEST, offsets=offsets).ids.cpu()
+        best = pad(best, (0, _BEST - best.shape[1]), value=-1)
 
         steps = _RANKS.diff()
         ranks = _RANKS[:-1] + (torch.rand(count, len(steps), generator=self._generator) * steps).long()
@@ -125,6 +122,6 @@ class Sampler:
 
     def _is_left_out(self, batch: FeatureBatch, places: Tensor, candidates: Tensor) -> Tensor:
         triples = batch.triples(places, candidates)
-        is_out = self._known.contain(triples) | is_forbidden(triples, self._irreflexive)
+        is_out = self._engine.known.contains(directed(triples)) | is_forbidden(triples, self._irreflexive)
         # No held-out triple can show how likely an entity without facts is as an answer.
         return is_out | ~self._has_facts[candidates]
