@@ -30,9 +30,19 @@ def as_json(*arguments, code=0):
     return json.loads(run(*arguments, "--format", "json", code=code).stdout)
 
 
+def imported_by(*arguments):
+    code = "import sys\nfrom pykeen_transa.cli import main\nmain(standalone_mode=False)\nprint(*sys.modules)"
+    return set(run_python(code, *arguments).splitlines()[-1].split())
+
+
 def test_help_imports_nothing_heavy():
-    code = "import sys, pykeen_transa.cli\nprint({'torch', 'pandas', 'numpy', 'pykeen'} & set(sys.modules))"
-    assert run_python(code) == "set()\n"
+    assert not imported_by("predict", "--help") & {"torch", "pandas", "numpy", "pykeen", "flask"}
+
+
+def test_predict_imports_only_what_it_needs():
+    imported = imported_by("predict", MODEL, "--head", "NA", "--relation", "is_inverse")
+    assert "torch" in imported
+    assert not imported & {"pykeen", "sklearn", "optuna", "scipy.stats", "flask", "xopen", "pyarrow.parquet"}
 
 
 @pytest.fixture(scope="module")

@@ -31,19 +31,8 @@ def test_several_files_are_one_graph(tmp_path):
     (tmp_path / "relations.csv").write_text("id,name\nr0,knows\n")
     files, names = [tmp_path / "a.tsv", tmp_path / "b.csv"], [tmp_path / "entities.csv", tmp_path / "relations.csv"]
     assert triples_of(fit(tmp_path.glob("?.?sv"), epochs=1, names=[])) == sorted(ROWS)
-    run(
-        "fit",
-        *files,
-        "--names",
-        names[0],
-        "--names",
-        names[1],
-        "-o",
-        tmp_path / "model",
-        "--epochs",
-        1,
-        "--no-evidence",
-    )
+    options = ["--names", names[0], "--names", names[1], "--epochs", 1, "--no-evidence"]
+    run("fit", *files, "-o", tmp_path / "model", *options)
     assert triples_of(load(tmp_path / "model")) == sorted(ROWS)
     assert load(tmp_path / "model").predict("Ada", "knows").loc[0, ["head", "relation"]].tolist() == ["0 0", "r0"]
 

@@ -1,5 +1,6 @@
 """The commands that ask a stored model. Options that a command does not name go to the method of the same name."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ lazy from ..io.reader import read_labels
 lazy from ..page.review import Review
 lazy from ..page.server import listen
 lazy from ..page.sheet import VerdictSheet
-lazy from ..trained import load
+lazy from ..trained import TrainedTransA, load
 
 #: How many of a triple's dimensions `explain` shows on the screen, and how many triples `audit` does.
 _DIMENSIONS, _DOUBTS = 5, 20
@@ -41,7 +42,7 @@ def predict(
     if [head, relation, tail].count(None) != (1 if queries is None else 3):
         raise click.UsageError("Give two of --head, --relation and --tail, or else --queries.")
     options.check_one_input(queries, candidates)
-    trained = load(model, device)
+    trained = _load(model, device)
     arguments["candidates"] = candidates and read_labels(candidates, trained.labels, layout["encoding"])
     if queries is None:
         answers = trained.predict(head, relation, tail, **arguments)
@@ -58,7 +59,7 @@ def predict(
 @options.output_format()
 def classify(model: Path, device: str, triples: Path, true_share: float, layout: Layout, form: str) -> None:
     """Say whether each row of a file is true, and how likely."""
-    trained = load(model, device)
+    trained = _load(model, device)
     if trained.report["thresholds_from"] == "training":
         notify("This model had no validation triples, so it will call too many new triples false.")
     judged = trained.classify(triples, true_share, **layout)
@@ -81,7 +82,7 @@ def classify(model: Path, device: str, triples: Path, true_share: float, layout:
 def discover(model: Path, device: str, form: str, base: str | None, **arguments: Any) -> None:
     """List the likeliest missing triples of an entity, a relation or the whole graph."""
     options.check_one_input(arguments["heads"], arguments["tails"])
-    trained = load(model, device)
+    trained = _load(model, device)
     arguments |= {end: read_labels(arguments[end], trained.labels) for end in ("heads", "tails") if arguments[end]}
     output.show_triples(trained.discover(**arguments), form, trained.labels.prefixes, base)
 
@@ -95,7 +96,7 @@ def discover(model: Path, device: str, form: str, base: str | None, **arguments:
 @options.output_format()
 def similar(model: Path, device: str, form: str, **arguments: Any) -> None:
     """List an entity's nearest neighbours."""
-    output.show(load(model, device).similar(**arguments), form)
+    output.show(_load(model, device).similar(**arguments), form)
 
 
 @click.command()
@@ -111,7 +112,7 @@ def evaluate(model: Path, device: str, everything: bool, layout: Layout, form: s
     """Measure a model on a file, or on its held-out triples."""
     triples, negatives, classification = map(arguments.pop, ("triples", "negatives", "classification"))
     options.check_one_input(triples, negatives)
-    trained = load(model, device)
+    trained = _load(model, device)
     names = trained.labels.names_of("relation")
     if classification or negatives:
         table = trained.evaluate_classification(triples, negatives, **arguments, **layout)
@@ -131,7 +132,7 @@ def evaluate(model: Path, device: str, everything: bool, layout: Layout, form: s
 @options.output_format()
 def explain(model: Path, device: str, plot: Path | None, dimensions: bool, form: str, **triple: Any) -> None:
     """Give a triple's probability and reasons, a relation's weights, or how uneven all relations' are."""
-    trained = load(model, device)
+    trained = _load(model, device)
     if plot is not None:
         trained.plot(**triple, dimensions=dimensions).savefig(plot, dpi=120)
     table = trained.explain(**triple)
@@ -161,7 +162,7 @@ def explain(model: Path, device: str, plot: Path | None, dimensions: bool, form:
 def export(model: Path, device: str, what: str, form: str) -> None:
     """Print the vectors or the matrices, with their labels."""
     method = {"entities": "entity_embeddings", "relations": "relation_embeddings", "matrices": "matrices"}[what]
-    output.show(getattr(load(model, device), method)().reset_index(), form)
+    output.show(getattr(_load(model, device), method)().reset_index(), form)
 
 
 @click.command()
@@ -173,7 +174,7 @@ def export(model: Path, device: str, what: str, form: str) -> None:
 @options.output_format()
 def audit(model: Path, device: str | None, k: int | None, form: str, **arguments: Any) -> None:
     """List the graph's own triples that are most likely wrong."""
-    judged = load(model, device).audit(**arguments)
+    judged = _load(model, device).audit(**arguments)
     shown = judged.head(k or (_DOUBTS if form == "table" else len(judged)))
     output.show_triples(shown, form)
     if k is None and len(shown) < len(judged):
@@ -186,7 +187,7 @@ def audit(model: Path, device: str | None, k: int | None, form: str, **arguments
 @options.model
 def serve(model: Path, device: str, verdicts: Path | None, port: int) -> None:
     """Look into a model and judge its answers, on a page that only this computer can open."""
-    trained, folder = load(model, device), model.resolve()
+    trained, folder = _load(model, device), model.resolve()
     sheet = VerdictSheet(verdicts or folder.with_name(f"{folder.name}.verdicts.csv"))
     sheet.check()
     review = Review(trained, folder.name, sheet)
@@ -195,6 +196,16 @@ def serve(model: Path, device: str, verdicts: Path | None, port: int) -> None:
     click.echo(f"Open http://127.0.0.1:{server.port}/ in a browser. Ctrl-C stops.")
     notify(f"Verdicts go to {sheet.path}. Give that file to update.")
     server.serve_forever()
+
+
+def _load(model: Path, device: str | None) -> TrainedTransA:
+    """Importing torch makes a million lasting objects. The collector would walk them often, and once more on exit."""
+    gc.disable()
+    try:
+        return load(model, device)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 COMMANDS = [predict, classify, discover, similar, evaluate, explain, export, audit, serve]

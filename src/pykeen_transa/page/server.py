@@ -14,6 +14,8 @@ except ImportError as error:
     raise ImportError("The page needs Flask: pip install 'pykeen_transa[serve]'") from error
 
 _LOOPBACK = "127.0.0.1"
+#: The methods of `Review` that the page may call, and their arguments.
+_QUESTIONS = {"summary": [], "search": ["text"], "entity": ["id"], "links": ["id"], "reasons": COLUMNS, "verdicts": []}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -64,33 +66,13 @@ def make_app(review: Review) -> Flask:
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/summary")
-    def summary() -> Response:
-        return jsonify(review.summary())
-
-    @app.get("/api/search")
-    def search() -> Response:
-        return jsonify(review.search(request.args["text"]))
-
-    @app.get("/api/entity")
-    def entity() -> Response:
-        return jsonify(review.entity(request.args["id"]))
-
-    @app.get("/api/links")
-    def links() -> Response:
-        return jsonify(review.links(request.args["id"]))
-
-    @app.get("/api/reasons")
-    def reasons() -> Response:
-        return jsonify(review.reasons(*(request.args[column] for column in COLUMNS)))
+    @app.get(f"/api/<any({', '.join(_QUESTIONS)}):question>")
+    def answer(question: str) -> Response:
+        return jsonify(getattr(review, question)(*(request.args[name] for name in _QUESTIONS[question])))
 
     @app.get("/api/<any(discoveries, doubts):name>")
     def listed(name: str) -> Response:
         return jsonify(review.listed(name))
-
-    @app.get("/api/verdicts")
-    def verdicts() -> Response:
-        return jsonify(review.verdicts())
 
     @app.post("/api/verdicts")
     def judge() -> Response:
