@@ -19,14 +19,15 @@ from ..progress import progress_bar
 from ..search.engine import QueryEngine
 from .domains import Domains
 from .presenting import Presenter
-from .scorer import Scorer
 
 #: A search of up to this many queries asks them all, and is exact.
 _EXACT_UP_TO = 50_000
+#: Anchors go by their edges of the relation, and then by their degree and their type. These are weights for `Priors`.
+_PROMISE = torch.tensor([10, 10, 0.3, 1, 0], dtype=torch.float32)
 #: The first round's anchors for each relation.
-_FIRST_ANCHORS = 16
+_FIRST_ANCHORS = 32
 #: An answer is near the list if it misses by less than this, in log-odds.
-_NEAR = 0.5
+_NEAR = 2
 #: A query is first asked for this many answers, and again for this many times more while its last one makes the list.
 _FIRST_ANSWERS, _GROWTH = 8, 8
 #: Queries asked at a time, and priors held at a time.
@@ -66,7 +67,7 @@ def discover(
         while searches := [each for each in searches if len(each.rows) and len(each.anchors) > turn.start]:
             highest = torch.full((scorer.graph.row_count,), -torch.inf, dtype=torch.float64)
             for search in searches:
-                for queries in search.queries(scorer, turn):
+                for queries in search.queries(scorer.graph, turn):
                     highest.scatter_reduce_(0, queries[:, 1], leaders.ask(queries, search.candidates), "amax")
                     bar.update(len(queries))
             is_hopeful = highest >= leaders.threshold - _NEAR
@@ -102,14 +103,12 @@ class _Search(NamedTuple):
         rows = rows.where(holders[rows] <= holders[opposite(rows)], opposite(rows))
         return cls(rows, torch.arange(graph.entity_count), None)
 
-    def queries(self, scorer: Scorer, turn: slice) -> Iterator[Tensor]:
+    def queries(self, graph: GraphIndex, turn: slice) -> Iterator[Tensor]:
         """Yield the (n, 3) queries of the anchors that have these places in each row's order."""
-        for rows in self.rows.split(max(1, _PRIORS // scorer.graph.entity_count)):
-            anchors = self.anchors.expand(len(rows), -1)
-            if scorer.reranker is not None:
-                priors = Priors(scorer.graph, rows).weighted(rows, scorer.reranker.prior_weights(rows))
-                anchors = self.anchors[priors[:, self.anchors].argsort(dim=1, descending=True, stable=True)]
-            anchors, rows = torch.broadcast_tensors(anchors[:, turn], rows[:, None])
+        for rows in self.rows.split(max(1, _PRIORS // graph.entity_count)):
+            promise = Priors(graph, rows).weighted(rows, _PROMISE.expand(len(rows), -1))[:, self.anchors]
+            chosen = promise.argsort(dim=1, descending=True, stable=True)[:, turn]
+            anchors, rows = torch.broadcast_tensors(self.anchors[chosen], rows[:, None])
             yield from torch.stack([anchors, rows, anchors], dim=2).flatten(0, 1).split(_QUERIES)
 
 

@@ -138,10 +138,3 @@ class ScoredBatch:
         constants = own_priors + weights.intercepts[relations] + scale * model_score.centres[relations]
         listed = IdLists(queries.starts[:-1], queries.starts[1:], queries.ids)
         return ScoreOffsets(constants, priors.weighted(rows, prior_weights), prior_rows, scale, listed, listed_scores)
-
-    @property
-    def listed_scores(self) -> Tensor:
-        return self.listed[None]
-
-    def offsets(self, listed_scores: Tensor) -> tuple[ScoreOffsets, None]:
-        return self.search_offsets(listed_scores), None

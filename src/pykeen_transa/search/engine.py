@@ -8,8 +8,7 @@ and with Triton, the result is that of the formula in float64. For a full W it i
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -146,9 +145,6 @@ class QueryEngine:
             raw=_ranks(raw[:, 0], raw[:, 1], options),
             filtered=_ranks(unknown[:, 0], unknown[:, 1] + put_back, options - (stops - starts) + put_back),
         )
-
-    def ask_by_rows(self, queries: Tensor, offsets: ScoreOffsets) -> Iterator[tuple[Tensor, Any]]:
-        yield torch.arange(len(queries)), SimpleNamespace(best=partial(self.best, queries, offsets=offsets))
 
     def _search(self, queries: Tensor, candidates: Tensor | None, offsets: ScoreOffsets | None) -> Search:
         queries = queries.to(self._device, torch.long)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.inverses import directed, opposite, row_of
+from ..core.inverses import opposite, row_of
 
 
 class IdLists(NamedTuple):
@@ -57,11 +57,3 @@ class AnswerIndex:
 
     def _code(self, anchors: Tensor, rows: Tensor, answers: Tensor | int) -> Tensor:
         return (anchors * self._rows + rows) * self._entities + answers
-
-
-class KnownAnswers(AnswerIndex):
-    def __init__(self, triples: Tensor, column: int, entities: int, relations: int) -> None:
-        super().__init__(triples, entities, relations)
-
-    def contain(self, triples: Tensor) -> Tensor:
-        return self.contains(directed(triples))
