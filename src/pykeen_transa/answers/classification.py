@@ -38,9 +38,10 @@ class Classifier:
         :param negatives: Those of false triples, given or drawn.
         """
         scorer = Scorer.of(model)
-        rows = _scored(scorer, positives, negatives).dropna()
+        triples = torch.cat([positives, negatives])
+        scores, true = scorer.scores(triples).double().numpy(), np.arange(len(triples)) < len(positives)
         # An irreflexive relation's self-loops are false at any threshold, and their score would swamp all others.
-        rows = rows[np.isfinite(rows["score"])]
+        rows = pd.DataFrame({"relation": triples[:, 1].numpy(), "score": scores, "true": true})[np.isfinite(scores)]
         if rows["true"].nunique() < 2:
             raise ValueError("Choosing thresholds needs at least one true and one false triple with known labels")
         thresholds = np.full(scorer.model.num_real_relations, _best_threshold(rows))
@@ -82,12 +83,6 @@ class Classifier:
         rows = self.judge(model, triples).assign(true=np.arange(len(triples)) < len(positives))
         groups = [(labels.relations[r], own) for r, own in rows.groupby(triples[:, 1].numpy()) if r >= 0]
         return pd.DataFrame([{"relation": name, **_measure(own)} for name, own in [(None, rows), *groups]])
-
-
-def _scored(scorer: Scorer, positives: Tensor, negatives: Tensor) -> pd.DataFrame:
-    triples = torch.cat([positives, negatives])
-    scores, true = scorer.scores(triples).double().numpy(), np.arange(len(triples)) < len(positives)
-    return pd.DataFrame({"relation": triples[:, 1].numpy(), "score": scores, "true": true})
 
 
 def _sharpness(rows: pd.DataFrame, log_odds: np.ndarray, relations: int) -> Tensor:

@@ -33,7 +33,6 @@ def dimension_weights(values: np.ndarray) -> pd.DataFrame:
     return frame.sort_values("weight", key=np.abs, ascending=False, kind="stable", ignore_index=True)
 
 
-@torch.no_grad()
 def residuals(model: Tables, triples: Tensor) -> Tensor:
     """Return h + r - t for triples by the model's own relation ids."""
     heads, relations, tails = triples.unbind(dim=1)
@@ -45,7 +44,7 @@ def contributions(model: Tables, triple: Tensor) -> pd.DataFrame:
     forms = torch.cat(directions(model, triple[None]))
     a = residuals(model, forms).abs().double()
     terms = a * torch.einsum("nij,nj->ni", model.metric_matrices[forms[:, 1]].double(), a)
-    if not Tables.of(model).power_norm:
+    if not model.power_norm:
         terms = (terms / terms.sum(dim=1, keepdim=True).sqrt()).nan_to_num()
     parts = terms.mean(dim=0).cpu()
     columns = {"residual": a.mean(dim=0).cpu(), "contribution": parts, "share": (parts / parts.sum()).nan_to_num()}

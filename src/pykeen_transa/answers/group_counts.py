@@ -15,8 +15,13 @@ from ..features.texts import TwoWay
 from ..graph.index import GraphIndex
 from .path_counts import Count, ranges
 
+#: The most cases that a reason cites.
+EXAMPLES = 3
 #: Peers speak against a triple if under this share of them have it.
 _SELDOM = 0.05
+
+#: (source, row, target)
+type Edge = tuple[int, int, int]
 
 
 class Group(NamedTuple):
@@ -25,8 +30,8 @@ class Group(NamedTuple):
     #: What that is: an edge's place in the graph, or a word's stem.
     trait: int
     share: Count
-    #: The (source, target) of the cases that hold.
-    examples: list[list[int]]
+    #: Some of the cases that hold.
+    examples: list[Edge]
 
 
 def peers(graph: GraphIndex, most_peers: int, anchor: int, row: int, answer: int) -> Group | None:
@@ -39,8 +44,8 @@ def peers(graph: GraphIndex, most_peers: int, anchor: int, row: int, answer: int
     if confidences.max(initial=0) < LEAST_CONFIDENCE:
         return None
     best = confidences.argmax()
-    examples = [[peer, answer] for peer in others[agrees & (owners == best)].tolist()]
-    return Group(edges.start + best, Count(len(examples), int(cases[best])), examples)
+    examples = [(peer, row, answer) for peer in others[agrees & (owners == best)][:EXAMPLES].tolist()]
+    return Group(edges.start + best, Count(int(holds[best]), int(cases[best])), examples)
 
 
 def contrary_peers(graph: GraphIndex, anchor: int, row: int, answer: int) -> Group | None:
@@ -65,7 +70,7 @@ def namesakes(graph: GraphIndex, names: TwoWay, anchor: int, row: int, answer: i
         bearers = bearers[bearers != anchor]
         if len(examples := np.intersect1d(bearers, holders, assume_unique=True).tolist()) > 1:
             share = Count(len(examples), int(np.count_nonzero(graph.spans(bearers, row)[1])))
-            found.append(Group(stem, share, [[bearer, answer] for bearer in examples]))
+            found.append(Group(stem, share, [(bearer, row, answer) for bearer in examples[:EXAMPLES]]))
     return _surest(found)
 
 
@@ -77,7 +82,8 @@ def shared_word(graph: GraphIndex, texts: TwoWay, head: int, row: int, tail: int
         positions, targets = graph.follow(bearers, row)
         pairs = np.stack([bearers[positions], targets], axis=1)[np.isin(targets, bearers, kind="table")]
         pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs != [head, tail]).any(axis=1)]
-        found.append(Group(stem, Count(len(pairs), len(bearers) * (len(bearers) - 1) - 1), pairs.tolist()))
+        share = Count(len(pairs), len(bearers) * (len(bearers) - 1) - 1)
+        found.append(Group(stem, share, [(source, row, target) for source, target in pairs[:EXAMPLES].tolist()]))
     return _surest(found)
 
 

@@ -41,31 +41,26 @@ class PathCounts:
         self._adjacency = lru_cache(_MATRICES)(graph.adjacency)
         self.pairs = cache(self._pairs)  # Many triples share a pattern.
 
-    def strongest(self, anchor: int, row: int, answer: int) -> list[tuple[Pattern, list[int]]]:
-        """Return the most reliable patterns that lead from the anchor to the answer, each with one path's entities."""
+    def strongest(self, anchor: int, row: int, answer: int) -> list[Pattern]:
+        """Return the most reliable patterns that lead from the anchor to the answer."""
         graph, rules = self._graph, self._rules
         edges, others = graph.edges_of(anchor), graph.edges_of(answer)
         if others.stop - others.start < edges.stop - edges.start:
-            return [(_turned(pattern), path[::-1]) for pattern, path in self.strongest(answer, opposite(row), anchor)]
-        paths, found = rules.limits.room(), dict[int, list[tuple[int, list[int]]]]()
+            return list(map(_turned, self.strongest(answer, opposite(row), anchor)))
+        room, found = rules.limits.room(), set()
         for edge in range(edges.start, edges.stop):
-            count = walks.walk(graph, rules.limits, anchor, edge, paths)
-            for last in np.flatnonzero(paths[:count, walks.END] == answer):
-                places = [last]
-                while places[0]:
-                    places.insert(0, paths[places[0], walks.PARENT])
-                entities = [anchor, *paths[places, walks.END].tolist()]
-                found.setdefault(int(paths[last, walks.PATTERN]), []).append((paths[last, walks.PRODUCT], entities))
-
-        keys = np.array(list(found), np.int64)
+            paths = room[: walks.walk(graph, rules.limits, anchor, edge, room)]
+            found.update(paths[paths[:, walks.END] == answer, walks.PATTERN].tolist())
+        keys = np.array(sorted(found), np.int64)
         confidences = rules.confidences(keys, row)
-        chosen = [i for i in np.argsort(-confidences, kind="stable")[:_PATTERNS] if confidences[i] > 0]
-        # The path through the most specific middles says most.
-        return [(tuple(rules.steps_of(key)), min(found[key])[1]) for key in keys[chosen].tolist()]
+        chosen = np.argsort(-confidences, kind="stable")[:_PATTERNS]
+        return [tuple(rules.steps_of(keys[i])) for i in chosen if confidences[i] > 0]
 
-    def between(self, pattern: Pattern, start: int, end: int) -> int:
-        """Count the pattern's paths between two entities."""
-        return self._paths(pattern, np.array([start]), self._walks(pattern, np.array([end]))).shape[1]
+    def between(self, pattern: Pattern, start: int, end: int) -> tuple[list[int], int]:
+        """Return the pattern's path between two entities that has the most specific middles, and how many there are."""
+        paths = self._paths(pattern, np.array([start]), self._walks(pattern, np.array([end])))
+        best = self._graph.degrees()[paths[1:-1]].prod(axis=0).argmin()
+        return paths[:, best].tolist(), paths.shape[1]
 
     def _pairs(self, pattern: Pattern, row: int) -> Count:
         """Count the pairs that the pattern links, and those of them that `row` links too."""

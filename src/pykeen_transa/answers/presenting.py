@@ -70,9 +70,7 @@ class Presenter:
 
 def distance_column(scorer: Scorer, triples: Tensor) -> np.ndarray:
     """Return the triples' distances, with NaN where a label is unknown."""
-    seen, column = is_seen(triples), np.full(len(triples), np.nan)
-    column[seen.numpy()] = scorer.distances(triples[seen]).numpy()
-    return column
+    return scorer.distances(triples.clamp_min(0)).double().where(is_seen(triples), torch.nan).numpy()
 
 
 def name_columns(labels: Labels, triples: Tensor) -> dict[str, np.ndarray]:

@@ -18,16 +18,13 @@ from ..features.paths import Paths
 from ..features.tokens import key_of, split_words, stems
 from ..graph.labels import Labels, is_among
 from ..progress import progress_bar
-from .group_counts import Group, answers_of, contrary_peers, namesakes, peers, shared_word
+from .group_counts import EXAMPLES, Edge, Group, answers_of, contrary_peers, namesakes, peers, shared_word
 from .neighbours import nearest
 from .path_counts import Count, PathCounts, Pattern
 from .scorer import Scorer
 
-#: The most entities that a sentence names.
-_EXAMPLES = 3
-
-#: (source, directed relation id, target)
-type Edge = tuple[int, int, int]
+#: An id, or a text that stands in its place.
+type Part = int | str
 
 
 class Step(NamedTuple):
@@ -114,9 +111,9 @@ class Reasons:
     def _surest_first(self, edge: Edge) -> Iterator[Reason]:
         """Word each reason only when it is asked for, as that takes longer than the counting."""
         found, texts, row = [], self._texts, edge[1]
-        for pattern, entities in self._paths.strongest(*edge):
+        for pattern in self._paths.strongest(*edge):
             if (share := self._paths.pairs(pattern, row)).holds:
-                found.append((share, partial(self._path, pattern, entities, share, row)))
+                found.append((share, partial(self._path, pattern, share, *edge)))
         if texts and (group := shared_word(self._graph, texts.index.text, *edge)):
             found.append((group.share, partial(self._shared_word, group, *edge)))
         for side in _sides(edge):
@@ -127,24 +124,24 @@ class Reasons:
         found.sort(key=lambda each: each[0].holds / (each[0].cases + SMOOTHING), reverse=True)
         return (word() for _, word in found) if found else iter([_NONE])
 
-    def _path(self, pattern: Pattern, entities: list[int], share: Count, row: int) -> Reason:
+    def _path(self, pattern: Pattern, share: Count, head: int, row: int, tail: int) -> Reason:
+        entities, alike = self._paths.between(pattern, head, tail)
         edges, chains = list(zip(entities, pattern, entities[1:], strict=False)), []
         for is_forward, run in groupby(edges, lambda edge: _is_forward(edge[1])):
             own = list(map(_forward, run))[:: 1 if is_forward else -1]
             steps = (self._link("", step, target) for _, step, target in own)
             chains.append(self._entity(own[0][0]) + "".join(steps))
-        others = self._paths.between(pattern, entities[0], entities[-1]) - 1
-        more = f" (and {others:,} more like it)" if others else ""
+        more = f" (and {alike - 1:,} more like it)" if alike > 1 else ""
         cases = f"Of {'a sample of' if share.sampled else 'the'} {share.cases:,} pairs linked this way"
         sentence = f"{', and '.join(chains)}{more}. {cases}, {share.holds:,} have {self._relation(row)}."
         return Reason("path", sentence, edges, share, *self._drawing(row, entities, pattern))
 
     def _peers(self, group: Group, anchor: int, row: int, answer: int) -> Reason:
-        (step, target), examples = self._edge_at(group.trait), [peer for peer, _ in group.examples[:_EXAMPLES]]
+        step, target = self._edge_at(group.trait)
         others = f"{group.share.cases:,} others have that link with {self._entity(target)}"
-        sentence = f"{self._link(anchor, step, target)}. {others}, and {self._of_them(group, row, answer)}."
-        edges = [(anchor, step, target), *(*((peer, step, target), (peer, row, answer)) for peer in examples)]
-        drawing = self._drawing(row, [anchor, target, examples[0], answer], [step, opposite(step), row])
+        sentence = f"{self._link(anchor, step, target)}. {others}, and {self._of_them(group)}."
+        edges = [(anchor, step, target), *(*((example[0], step, target), example) for example in group.examples)]
+        drawing = self._drawing(row, [anchor, target, group.examples[0][0], answer], [step, opposite(step), row])
         return Reason("peers", sentence, edges, group.share, *drawing)
 
     def _shared_word(self, group: Group, head: int, row: int, tail: int) -> Reason:
@@ -152,30 +149,26 @@ class Reasons:
         others = f"Of the {share.cases:,} other pairs that share it, {share.holds:,} have {self._relation(row)}."
         others = others if share.cases > 1 else "No other entity has it."
         sentence = f"{self._entity(head)} and {self._entity(tail)} share the word {word}. {others}"
-        edges = [(source, row, target) for source, target in group.examples[:_EXAMPLES]]
-        return Reason("words", sentence, edges, share, *self._drawing(row, [head, word, tail], ["word", "word"]))
+        return Reason("words", sentence, group.examples, share, *self._drawing(row, [head, word, tail], ["word"] * 2))
 
     def _namesakes(self, group: Group, anchor: int, row: int, answer: int) -> Reason:
-        word, edges = self._spelled(group.trait, anchor), [(x, row, answer) for x, _ in group.examples[:_EXAMPLES]]
-        others = f"So do {group.share.cases:,} others with a link of this kind, and {self._of_them(group, row, answer)}"
-        drawing = self._drawing(row, [anchor, word, edges[0][0], answer], ["word", "word", row])
-        return Reason(
-            "words", f"{self._entity(anchor)} has {word} in its name. {others}.", edges, group.share, *drawing
-        )
+        word = self._spelled(group.trait, anchor)
+        others = f"So do {group.share.cases:,} others with a link of this kind, and {self._of_them(group)}"
+        sentence = f"{self._entity(anchor)} has {word} in its name. {others}."
+        drawing = self._drawing(row, [anchor, word, group.examples[0][0], answer], ["word", "word", row])
+        return Reason("words", sentence, group.examples, group.share, *drawing)
 
     def _similar(self, anchor: int, row: int, answer: int) -> Reason | None:
         holders = torch.from_numpy(answers_of(self._graph, answer, opposite(row))).long()
         if self._tables is None or not (holders != anchor).any():
             return None
-        closest = nearest(self._tables, anchor, _EXAMPLES, relation_of(row), holders)[0].tolist()
-        others = f"Of those with that link, the closest to {self._entity(anchor)}: {self._listed(closest)}"
-        sentence, edges = f"{self._link(closest[0], row, answer)}. {others}.", [(x, row, answer) for x in closest]
+        closest = nearest(self._tables, anchor, EXAMPLES, relation_of(row), holders)[0].tolist()
+        edges = [(other, row, answer) for other in closest]
+        others = f"Of those with that link, the closest to {self._entity(anchor)}: {self._sources(edges)}"
         drawing = self._drawing(row, [anchor, closest[0], answer], ["similar", row])
-        return Reason("similar", sentence, edges, None, *drawing)
+        return Reason("similar", f"{self._link(*edges[0])}. {others}.", edges, None, *drawing)
 
-    def _drawing(
-        self, row: int, stops: Sequence[int | str], steps: Sequence[int | str]
-    ) -> tuple[list[str], list[Step]]:
+    def _drawing(self, row: int, stops: Sequence[Part], steps: Sequence[Part]) -> tuple[list[str], list[Step]]:
         """Name a walk's entities and relations. One that was found along an inverse row is turned round."""
         way = 1 if _is_forward(row) else -1
         named = [
@@ -184,11 +177,11 @@ class Reasons:
         ]
         return list(map(self._entity, stops))[::way], named[::way]
 
-    def _of_them(self, group: Group, row: int, answer: int) -> str:
-        examples = self._listed([source for source, _ in group.examples[:_EXAMPLES]])
-        return f"{self._link(f'{group.share.holds:,} of them', row, answer)}, such as {examples}"
+    def _of_them(self, group: Group) -> str:
+        holders = self._link(f"{group.share.holds:,} of them", *group.examples[0][1:])
+        return f"{holders}, such as {self._sources(group.examples)}"
 
-    def _link(self, source: int | str, row: int, target: int) -> str:
+    def _link(self, source: Part, row: int, target: int) -> str:
         """Write an edge in its relation's own direction."""
         head, tail = (source, target) if _is_forward(row) else (target, source)
         return f"{self._entity(head)} -[{self._relation(row)}]-> {self._entity(tail)}"
@@ -204,8 +197,8 @@ class Reasons:
                 return f'"{word if len(stems(word)) == 1 else own}"'
         return f'"{name}"'
 
-    def _entity(self, entity: int | str) -> str:
-        """Return its name, and its label too if others have that name. A text stands for itself."""
+    def _entity(self, entity: Part) -> str:
+        """Return its name, and its label too if others have that name: a reason may well cite a namesake."""
         if isinstance(entity, str):
             return entity
         name = self._labels.name("head", entity)
@@ -214,8 +207,8 @@ class Reasons:
     def _relation(self, row: int) -> str:
         return self._labels.name("relation", relation_of(row))
 
-    def _listed(self, entities: list[int]) -> str:
-        return "; ".join(map(self._entity, entities))
+    def _sources(self, edges: list[Edge]) -> str:
+        return "; ".join(self._entity(source) for source, _, _ in edges)
 
     def _labelled(self, edge: Edge) -> tuple[str, str, str]:
         head, row, tail = _forward(edge)
