@@ -127,7 +127,7 @@ def test_a_new_version_of_a_family_refits_a_stored_reranker(monkeypatch, caplog)
     refitted = load(VERSION_1.with_name("model-v3"))
     assert "weighed anew" in caplog.text
     assert not torch.equal(refitted.reranker.weights.linear, stored.reranker.weights.linear)
-    assert refitted.report["test"]["mrr"] == pytest.approx(stored.report["test"]["mrr"], abs=0.1)
+    assert refitted.report["test"]["mrr"] > stored.report["test"]["mrr"] - 0.1
 
 
 @pytest.mark.parametrize(

@@ -128,9 +128,10 @@ class TrainedTransA(Fitted):
         tails: Iterable[str] | None = None,
         any_type: bool = False,
         reasons: bool = False,
+        exact: bool = False,
         progress: bool = True,
     ) -> pd.DataFrame:
-        """Return exactly the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
+        """Return the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
 
         Give any of the head, the relation and the tail to search only there. A fact of a symmetric relation is listed
         once. The ``probability`` compares across relations, and supposes that the graph lacks as many facts as it has
@@ -139,6 +140,8 @@ class TrainedTransA(Fitted):
         :param heads: The labels to choose heads from, in place of one ``head``; likewise ``tails``.
         :param any_type: Whether to list heads and tails of a type that the relation never has there, too.
         :param reasons: Whether to add each triple's surest ``reason``.
+        :param exact: Whether to ask every query. Otherwise a search of over 50,000 gives up a relation once its
+            entities no longer come near the list, and may miss a few triples.
         :param progress: Whether a long search shows a progress bar.
         """
         prediction.check_k(k)
@@ -146,7 +149,7 @@ class TrainedTransA(Fitted):
         ends = self._choices("head", head_id, heads), self._choices("tail", tail_id, tails)
         relations = torch.arange(len(self.labels.relations)) if relation is None else torch.tensor([relation_id])
         domains = self.domains(any_type)
-        found = discovery.discover(self.presenter, self.engine(), domains, relations, *ends, k, progress)
+        found = discovery.discover(self.presenter, self.engine(), domains, relations, *ends, k, progress, exact)
         given = torch.tensor([ends[0] is not None, False, ends[1] is not None])
         return self.for_review(self.presenter.table(*found, given), reasons, progress)
 

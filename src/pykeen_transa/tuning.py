@@ -23,6 +23,15 @@ from .training.checkpoint import Plan
 
 #: The study's name, and the attribute in which it keeps its triples' checksums and its search space.
 _STUDY, _SETUP = "transa", "pykeen_transa"
+#: What a study varies: each option between these multiples of our own setting.
+_RANGES = {
+    "model.embedding_dim": (0.5, 1.5),
+    "model.metric_scale": (0.4, 2.5),
+    "model.metric_rate": (0.3, 3),
+    "optimizer.lr": (0.5, 2),
+    "optimizer.weight_decay": (0.25, 3),
+    "training_loop.negatives": (0.5, 2),
+}
 
 
 def tune(
@@ -74,8 +83,7 @@ def tune(
         study.optimize(objective, n_trials=trials, catch=(MemoryError, RuntimeError))
     finally:  # After Ctrl-C too.
         with locked(folder / ".lock"):
-            finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
-            if finished:
+            if finished := study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
                 _write_best(folder / "best.json", study.best_trial, setup["options"], seed)
     if not finished:
         raise RuntimeError("Every trial failed. Optuna's warnings above say why.")
@@ -93,8 +101,7 @@ def _set_up(study: optuna.Study, splits: Splits, epochs: int | None, seed: int, 
     """Return the options and ranges to search. A study keeps those that it began with, should our defaults change."""
     if _SETUP not in study.user_attrs:
         options = settings.override(settings.choose(splits), None, epochs, seed)
-        ranges = settings.study_ranges(options)
-        study.set_user_attr(_SETUP, {"triples": splits.identity(), "options": options, "ranges": ranges})
+        study.set_user_attr(_SETUP, {"triples": splits.identity(), "options": options, "ranges": _ranges(options)})
     setup = study.user_attrs[_SETUP]
     if "options" not in setup:
         raise ValueError(
@@ -105,6 +112,18 @@ def _set_up(study: optuna.Study, splits: Splits, epochs: int | None, seed: int, 
     if setup["triples"] != splits.identity() or not same_options:
         raise ValueError(f"The study in {folder} has other triples, another seed or other epochs. Use a new folder.")
     return setup
+
+
+def _ranges(options: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
+    """Return the limits of a search around our options. No trial takes over a few times as long as they do."""
+    ranges = {}
+    for name, (low, high) in _RANGES.items():
+        part, key = name.split(".")
+        if key == "embedding_dim" and options["model_kwargs"].get("metric_mirrors"):
+            low = 1  # The mirrors need all the dimensions that they have.
+        if (own := options[f"{part}_kwargs"].get(key)) is not None:
+            ranges[name] = type(own)(low * own), type(own)(high * own)
+    return ranges
 
 
 def _suggest(trial: optuna.Trial, name: str, low: float, high: float) -> float:

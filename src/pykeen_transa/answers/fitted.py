@@ -76,7 +76,7 @@ class Fitted:
 
     @cached_property
     def reasons(self) -> Reasons:
-        return Reasons.of(self.scorer, self.labels, self.splits.false)
+        return Reasons(self.scorer, self.labels, self.splits.false)
 
     def for_review(self, answers: pd.DataFrame, reasons: bool, progress: bool = False) -> pd.DataFrame:
         """Give a table of answers a `note` column if the graph has a hierarchy, and a `reason` column if asked."""
@@ -121,7 +121,7 @@ class Fitted:
 
     @cached_property
     def _hierarchies(self) -> Hierarchies:
-        return Hierarchies.of(self.scorer.graph, self.labels)
+        return Hierarchies(self.scorer.graph, self.labels)
 
     @cached_property
     def _domains(self) -> Domains:

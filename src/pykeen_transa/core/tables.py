@@ -47,12 +47,8 @@ class Tables:
         return len(self.entity_vectors)
 
     @property
-    def num_relations(self) -> int:
-        return len(self.relation_vectors)
-
-    @property
     def num_real_relations(self) -> int:
-        return self.num_relations // (1 + self.use_inverse_triples)
+        return len(self.relation_vectors) // (1 + self.use_inverse_triples)
 
     @property
     def device(self) -> torch.device:

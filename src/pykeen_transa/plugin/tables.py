@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from pykeen.triples import KGInfo
 from pykeen.utils import NoRandomSeedNecessary
-from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ..core.tables import Tables
@@ -28,10 +27,6 @@ def model_of(tables: Tables) -> TransA:
         if (table := getattr(tables, name)) is not None:
             getattr(model, name).data = table
     return model.eval()
-
-
-def with_tables(model: Any, *tables: Tensor) -> TransA:
-    return model_of(Tables.of(model).with_rows(*tables))  # type: ignore[union-attr]
 
 
 class _NoRandomStart(TorchFunctionMode):

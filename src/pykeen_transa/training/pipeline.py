@@ -3,8 +3,7 @@
 import logging
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from pykeen.pipeline import PipelineResult, pipeline
@@ -13,6 +12,7 @@ from ..graph.splits import Splits
 
 #: PyKEEN seeds and draws from the global generators, so two runs at once would change each other's results.
 _ONE_RUN = threading.RLock()
+_PYKEEN_LOGGER = logging.getLogger("pykeen")
 
 
 def train(splits: Splits, options: Mapping[str, Any], device: str | None, **training_kwargs: Any) -> PipelineResult:
@@ -25,19 +25,12 @@ def train(splits: Splits, options: Mapping[str, Any], device: str | None, **trai
     options["training_loop_kwargs"] = {"automatic_memory_optimization": False} | options.get("training_loop_kwargs", {})
     options |= {"evaluator": "TransA", "evaluator_kwargs": {"filtered": False}, "use_tqdm": False}
     token = training.clone_and_exchange_triples(splits.training[:1], create_inverse_triples=False)
-    with _ONE_RUN, quiet_pykeen():
-        return pipeline(training=training, testing=token, device=device, **options)
-
-
-@contextmanager
-def quiet_pykeen() -> Iterator[None]:
-    """Hold back PyKEEN's running commentary, and torch's warnings about how PyKEEN calls it."""
-    pykeen_logger = logging.getLogger("pykeen")
-    level = pykeen_logger.level
-    pykeen_logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The epoch parameter in|'pin_memory' argument|Sparse invariant checks")
-            yield
-    finally:
-        pykeen_logger.setLevel(level)
+    with _ONE_RUN, warnings.catch_warnings():
+        # Hold back PyKEEN's running commentary, and torch's warnings about how PyKEEN calls it.
+        warnings.filterwarnings("ignore", "The epoch parameter in|'pin_memory' argument|Sparse invariant checks")
+        level = _PYKEEN_LOGGER.level
+        _PYKEEN_LOGGER.setLevel(logging.ERROR)
+        try:
+            return pipeline(training=training, testing=token, device=device, **options)
+        finally:
+            _PYKEEN_LOGGER.setLevel(level)

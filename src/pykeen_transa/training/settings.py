@@ -26,15 +26,6 @@ _DENSE = 0.1
 _MOST_FULL_TRIPLES, _MOST_FULL_RELATIONS = 50_000, 500
 #: With fewer triples for each entity, a graph is thin: uniform negatives are then too easy.
 _THIN = 20
-#: What a study varies: each option between these multiples of our own setting.
-_RANGES = {
-    "model.embedding_dim": (0.5, 1.5),
-    "model.metric_scale": (0.4, 2.5),
-    "model.metric_rate": (0.3, 3),
-    "optimizer.lr": (0.5, 2),
-    "optimizer.weight_decay": (0.25, 3),
-    "training_loop.negatives": (0.5, 2),
-}
 
 
 def recommended_options(triples_factory: CoreTriplesFactory) -> dict[str, Any]:
@@ -99,19 +90,6 @@ def _adam(rate: float, decay: float, steps: float, epochs: int) -> dict[str, Any
     kwargs = {"lr": rate, "weight_decay": round(decay / (rate * steps), 5), "decoupled_weight_decay": True}
     schedule = {"lr_scheduler": "CosineAnnealing", "lr_scheduler_kwargs": {"T_max": epochs}}
     return {"optimizer": "Adam", "optimizer_kwargs": kwargs | {"fused": True}, **schedule}
-
-
-def study_ranges(options: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
-    """Return the limits of a search around our `options`, by `part.key`. No trial takes over a few times as long."""
-    ranges = {}
-    for name, (low, high) in _RANGES.items():
-        part, key = name.split(".")
-        own = options[f"{part}_kwargs"].get(key)
-        if key == "embedding_dim" and options["model_kwargs"].get("metric_mirrors"):
-            low = 1  # The mirrors need all the dimensions that they have.
-        if own is not None:
-            ranges[name] = type(own)(low * own), type(own)(high * own)
-    return ranges
 
 
 def read_experiment(config: str | PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
