@@ -89,11 +89,6 @@ class Labels(Known):
             )
         return replace(self.extended(vectors.index), vectors=vectors)
 
-    def with_names(self, names: Names) -> Self:
-        """Take one table of names for entities and relations. Where both have an id, the name is the entity's."""
-        others = {label: name for label, name in names.by_id.items() if label not in self.entities}
-        return self.annotated(Annotations(names=names.by_id, relation_names=others))
-
     def with_symmetric(self, relations: Iterable[str]) -> Self:
         """Take these relations, given by label or by name, to hold both ways too."""
         found = {self.relations[self.find("relation", str(relation))] for relation in relations}
