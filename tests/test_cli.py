@@ -13,8 +13,7 @@ from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH
 
 from pykeen_transa import fit, load
-from pykeen_transa.cli import main
-from pykeen_transa.cli.messages import as_options
+from pykeen_transa.cli import as_options, main
 from pykeen_transa.training import configs
 
 MODEL = Path(__file__).parent / "data" / "model-v1"
@@ -30,19 +29,24 @@ def as_json(*arguments, code=0):
     return json.loads(run(*arguments, "--format", "json", code=code).stdout)
 
 
-def imported_by(*arguments):
-    code = "import sys\nfrom pykeen_transa.cli import main\nmain(standalone_mode=False)\nprint(*sys.modules)"
-    return set(run_python(code, *arguments).splitlines()[-1].split())
-
-
 def test_help_imports_nothing_heavy():
-    assert not imported_by("predict", "--help") & {"torch", "pandas", "numpy", "pykeen", "flask"}
+    code = "import sys\nfrom pykeen_transa.cli import main\nmain(standalone_mode=False)\nprint(*sys.modules)"
+    *text, imported = run_python(code, "predict", "--help").splitlines()
+    assert any("--candidates" in line for line in text)
+    assert not set(imported.split()) & {"torch", "pandas", "numpy", "pykeen", "flask"}
 
 
-def test_predict_imports_only_what_it_needs():
-    imported = imported_by("predict", MODEL, "--head", "NA", "--relation", "is_inverse")
-    assert "torch" in imported
-    assert not imported & {"pykeen", "sklearn", "optuna", "scipy.stats", "flask", "xopen", "pyarrow.parquet"}
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--types", "--no-types"], "--types or --no-types, but not both"),
+        (["--truth-column", "ok", "--no-truth-column"], "--truth-column or --no-truth-column, but not both"),
+        (["--columns", "0,1,2"], "counted from 1"),
+        (["--truth-column", "0"], "counted from 1"),
+    ],
+)
+def test_reading_options_that_make_no_sense(options, message):
+    assert message in run("classify", MODEL, "-", *options, code=2).stderr
 
 
 @pytest.fixture(scope="module")

@@ -70,6 +70,12 @@ def test_a_few_labels_beside_many_ids_are_types():
     assert ends(frame[:1].assign(relation="made"), known=known_of(frame), update=True) == [["Person:1", "Movie:2"]]
 
 
+def test_labels_do_not_overrule_the_types_that_a_model_has():
+    frame = labelled("Person", "Movie")
+    model = known_of(frame, types=("viewer", "film"))
+    assert ends(frame, known=model, update=True)[0] == ["viewer:1", "film:2"]
+
+
 @pytest.mark.parametrize("ending", ["label", "name"])
 def test_names_are_no_types_but_show_that_a_number_is_two_things(ending):
     people = ["Ann", "Bo", "Cy", "Di"]

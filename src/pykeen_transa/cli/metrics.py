@@ -5,8 +5,7 @@ from typing import Any
 
 lazy import pandas as pd
 
-from .messages import notify
-from .output import say, show
+from .output import notify, say, show
 lazy from ..answers.breakdown import Breakdown
 lazy from ..graph.names import Names
 

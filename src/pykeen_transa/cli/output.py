@@ -1,16 +1,16 @@
-"""Prints tables for people, spreadsheets and programs."""
+"""Prints tables for people, spreadsheets and programs, and notices on standard error."""
 
 import re
 import sys
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import click
 lazy import pandas as pd
 lazy from tabulate import tabulate
 
-from .messages import notify
 lazy from ..io import writing
 
 _WIDTH, _INDENT = 100, 4 * " "
@@ -72,6 +72,12 @@ def say(text: str, indent: str = "") -> None:
     """Print a paragraph that may hold labels."""
     wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
     click.echo(wrapper.fill(_as_text(text)))
+
+
+def notify(message: str) -> None:
+    """Print a notice. A closed pipe must not end the work that it is about."""
+    with suppress(OSError):
+        click.echo(message, err=True)
 
 
 def _as_text(value: Any) -> str:

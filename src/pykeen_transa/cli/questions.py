@@ -9,8 +9,8 @@ lazy import pandas as pd
 
 from ..io.layout import Layout
 from . import metrics, options, output
-from .messages import notify
 from .options import FILE_OR_INPUT, PATH
+from .output import notify
 lazy from ..answers.promises import check_promises
 lazy from ..io.reader import read_labels
 lazy from ..page.review import Review

@@ -9,8 +9,8 @@ import pykeen_transa
 
 from ..io.layout import Layout
 from . import metrics, options, output
-from .messages import notify
 from .options import FILE, FILE_OR_INPUT, PATH
+from .output import notify
 lazy from ..storage.destination import claim
 lazy from ..training.interruptions import holding_back_ctrl_c
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .labels import NOTHING
 from .roles import RELATION, ROLES, SURE_RELATION, Roles, find, find_roles, plain
-from .rows import is_direction, is_flag, refuse_doubts, where_also
+from .rows import is_direction, is_flag, refuse_unnamed_truth, where_also
 from .table import NESTED, NUMERIC, Request, Table
 
 _EDGE_LIST = "`relation_name='linked_to'`, or another name for its relation"
@@ -99,7 +99,7 @@ def _filled_in(roles: Roles, missing: list[int], positions: list[int]) -> Roles:
 def _narrow(table: Table, rest: list[int], wanted: int, request: Request) -> list[int]:
     """Leave out further columns of yes and no, and put the others in the order in which a model knows their labels."""
     if wanted > 1 and (len(rest) == wanted + 1 or request.known is not NOTHING):
-        refuse_doubts(table, rest[wanted:], request)
+        refuse_unnamed_truth(table, rest[wanted:], request)
     if request.layout.get("truth_column") is False:
         rest = rest[:wanted] + [position for position in rest[wanted:] if not is_flag(table, position)]
     if wanted < 3 or request.known is NOTHING:
@@ -144,8 +144,8 @@ def _check_long_rows(table: Table, width: int, chosen: list[int], request: Reque
 def check_cells(table: Table, roles: Roles, request: Request) -> None:
     """Refuse an empty cell, unless these are queries, and a cell that is no label."""
     columns = {role: position for role, position in zip(ROLES, roles, strict=True) if position is not None}
-    for role, position in columns.items() if not table.delimiter else ():
-        if (nested := table.equals(position, NESTED)).any():
+    for role, position in columns.items():
+        if not table.delimiter and (nested := table.equals(position, NESTED)).any():
             raise ValueError(f"{table.place(nested)} has a list or a record as its {role}, not one label")
     gaps = {role: empty for role, position in columns.items() if (empty := table.equals(position, "")).any()}
     if gaps and not request.queries:

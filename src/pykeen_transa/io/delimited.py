@@ -76,7 +76,7 @@ def _is_csv(text: bytes, delimiter: str) -> bool:
     needy = rf'{anything}(""|[,;\t\n]){anything}'
     styles = [(anything, "[0-9.-]*"), (needy, bare)] if delimiter == "\t" else [(anything, bare)]
     cells = [f' *("{quoted}" *|{other})' for quoted, other in styles]
-    # A title may have been typed above the table.
+    # A line is a row of such cells, or a title that was typed above the table.
     patterns = [rf'^(([^"\n{between}]*|{cell}({between}{cell})*)(\n|$))*$' for cell in cells]
     buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int64)), pa.py_buffer(text)]
     whole = pa.Array.from_buffers(pa.large_binary(), 1, buffers)  # Any other way would copy the text.
@@ -103,8 +103,8 @@ def _parse(text: bytes, delimiter: str, width: int, is_quoted: bool, max_columns
         pa.csv.ParseOptions(delimiter=delimiter, quote_char=is_quoted and '"', **parsing),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
-    for number in (number for number, row in others.items() if len(row) > max_columns):
-        raise ValueError(f"line {number} has more than {max_columns} cells")
+    if too_long := [number for number, row in others.items() if len(row) > max_columns]:
+        raise ValueError(f"line {too_long[0]} has more than {max_columns} cells")
     trim = pc.ascii_trim_whitespace if text.isascii() else partial(pc.utf8_trim, characters=PADDING)
     columns = [pd.array(trim(column), TEXT) for column in parsed.columns]
     cells = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(1, len(parsed) + 1))

@@ -31,33 +31,42 @@ _SIDE = "^(from|to|source|target|src|dst|head|tail|start|end)|(from|to|[0-9]|[ab
 
 
 def type_columns(table: Table, ends: list[int | None], request: Request) -> list[int | None]:
-    """Return the columns with the types of the heads and of the tails, such as `head_type` or `type1`.
-
-    A `source_label` holds types in Neo4j's exports and names elsewhere, so it counts only if it has few words.
-    Names cannot tell ids apart, but they show when one number stands for two things, which is refused.
-    """
-    types, given = _columns_beside(table, ends, TYPE[0]), request.layout.get("types")
-    for word in ("labels?", "name") if types == [None, None] and isinstance(given, bool | None) else ():
-        if None in (columns := _columns_beside(table, ends, word)):
-            continue
-        sample = table.cells.iloc[:: len(table) // 20_000 + 1]
-        heads, tails = (
-            {own_id: text for own_id, text in sample[[end, column]].to_numpy().tolist() if text}
-            for end, column in zip(ends, columns, strict=True)
-        )
-        texts, pairs = {*heads.values(), *tails.values()}, heads.items() | tails.items()
-        are_few = len(texts) ** 2 <= len(pairs) or texts <= set(request.known.types.values())
-        if word != "name" and are_few and not all(map(str.isdecimal, texts)):
-            return columns
-        shared = [own_id for own_id in heads if own_id in tails and own_id.isdecimal()]
-        clashes = [own_id for own_id in shared if canonical(heads[own_id]) != canonical(tails[own_id])]
-        if 2 * len(clashes) > len(shared) and given is not False and not (request.asks or request.known.end_types):
-            first, apart = clashes[0], [stem(table.name(end)) for end in ends]
-            raise ValueError(
-                f"its id {first} is {heads[first]!r} as a head, but {tails[first]!r} as a tail. Set `types={apart}` if "
-                "they number different things, or `types=False` if not. A column of types needs 'type' in its name"
-            )
+    """Return the columns with the types of the heads and of the tails, such as `head_type` or `type1`."""
+    types, option = _columns_beside(table, ends, TYPE[0]), request.layout.get("types")
+    if types != [None, None] or not isinstance(option, bool | None):
+        return types
+    labels = _columns_beside(table, ends, "labels?")
+    names = _columns_beside(table, ends, "name") if None in labels else labels
+    if None in names:
+        return types
+    sample = table.cells.iloc[:: len(table) // 20_000 + 1]
+    pairs = (sample[[end, name]].to_numpy().tolist() for end, name in zip(ends, names, strict=True))
+    heads, tails = ({own_id: name for own_id, name in own if name} for own in pairs)
+    if names is labels and _are_types(heads, tails, request.known):
+        return labels
+    if option is not False and not request.asks and not request.known.end_types:
+        _refuse_two_names(heads, tails, [stem(table.name(end)) for end in ends])
     return types
+
+
+def _are_types(heads: dict[str, str], tails: dict[str, str], known: Known) -> bool:
+    """A `source_label` holds types in Neo4j's exports and names elsewhere. Types are few, and a model knows its own."""
+    words = {word for word in (*heads.values(), *tails.values()) if not word.isdecimal()}
+    if known is not NOTHING:
+        return not words.isdisjoint(known.types.values())
+    return 0 < len(words) ** 2 <= len(heads.items() | tails.items())
+
+
+def _refuse_two_names(heads: dict[str, str], tails: dict[str, str], apart: list[str]) -> None:
+    """Refuse numbers that mostly have one name as a head and another as a tail. A few may be slips."""
+    shared = [own_id for own_id in heads if own_id in tails and own_id.isdecimal()]
+    clashes = [own_id for own_id in shared if canonical(heads[own_id]) != canonical(tails[own_id])]
+    if 2 * len(clashes) > len(shared):
+        first = clashes[0]
+        raise ValueError(
+            f"its id {first} is {heads[first]!r} as a head, but {tails[first]!r} as a tail. Set `types={apart}` if "
+            "they number different things, or `types=False` if not. A column of types needs 'type' in its name"
+        )
 
 
 def _columns_beside(table: Table, ends: list[int | None], word: str) -> list[int | None]:
@@ -75,7 +84,7 @@ def _kind(name: str) -> str:
     return "" if is_usual else stem(re.sub(_SIDE, "", stem(name)))
 
 
-def settle_kinds(parts: list[tuple[pd.DataFrame, dict[str, str]]], request: Request) -> None:
+def settle_numbered(parts: list[tuple[pd.DataFrame, dict[str, str]]], request: Request) -> None:
     """Refuse a column of numbers that shares an id with one of another name or type, in any of the tables.
 
     Under `types=True`, its name becomes its type instead.
@@ -83,7 +92,9 @@ def settle_kinds(parts: list[tuple[pd.DataFrame, dict[str, str]]], request: Requ
     :param parts: Each table's edges, and the names of its ends that are numbers without a type.
     """
     split, kinds, columns = request.layout.get("types"), dict[str, str](), defaultdict(list)
-    for cells, numbered in parts if split is not False and not request.known.end_types else ():
+    if split is False or request.known.end_types:
+        return
+    for cells, numbered in parts:
         for end, name in numbered.items():
             kind = kinds.setdefault(_kind(name), stem(name))
             columns[kind].append(cells[end])
@@ -164,13 +175,13 @@ def undo_spreadsheet(table: Table, position: int, known: Known) -> None:
     column = table[position]
     is_ours = {"head", "tail"} <= set(table.names) and (table.delimiter or known is not NOTHING)
     odd = [cell for cell in column[column.str.startswith(("#", "'"))].unique() if not known.has(cell)]
-    changes = {cell: "" if cell in _ERRORS else unguarded(cell) if is_ours else cell for cell in odd}
-    if changes:
+    changes = {cell: unguarded(cell) for cell in odd if is_ours and unguarded(cell) != cell}
+    if changes := changes | {cell: "" for cell in odd if cell in _ERRORS}:
         table.cells[position] = column.map(changes).astype(TEXT).fillna(column)
 
 
 def as_categories(cells: pd.Series, role: str, request: Request, is_review: bool) -> pd.Categorical:
-    """The categories are the labels, sorted here since Arrow does it far sooner than Python."""
+    """Number the labels in their sorted order, and merge the spellings that stand for one."""
     codes, distinct = pd.factorize(cells.astype(TEXT))
     labels = pa.array(distinct.array, pa.large_string())
     if (pc.max(pc.utf8_length(labels)).as_py() or 0) > MAX_LABEL:
@@ -188,7 +199,7 @@ def as_categories(cells: pd.Series, role: str, request: Request, is_review: bool
         respelt = pd.Series([changes.get(label, label) for label in distinct.tolist()], dtype=TEXT)
         merged, distinct = pd.factorize(respelt)
         codes, labels = merged[codes], pa.array(distinct.array, pa.large_string())
-    order = pc.sort_indices(labels).to_numpy()
+    order = pc.sort_indices(labels).to_numpy()  # Far quicker than Python's sort.
     kind = pd.CategoricalDtype(pd.Index(labels.take(order).to_numpy(zero_copy_only=False), dtype=object))
     return pd.Categorical.from_codes(np.argsort(order).astype(np.int32)[codes], dtype=kind, validate=False)
 

@@ -24,7 +24,7 @@ from .table import Request, Table, as_table, describe, matches, refusing
 
 logger = logging.getLogger(__name__)
 
-_HEADER = "(?i)(candidate|entity|entitie|label|name|id|head|tail|subject|object|source|target|relation|node)s?(_id)?"
+_LIST_HEADER = "(?i)(candidate|entit(y|ie)|label|name|id|head|tail|subject|object|source|target|relation|node)s?(_id)?"
 _TURNED = {"head": "tail", "tail": "head", "head_type": "tail_type", "tail_type": "head_type"}
 #: The name of each source that the current call has read, and what it lacks.
 _sources: ContextVar[list[tuple[str, set[str]]] | None] = ContextVar("sources", default=None)
@@ -104,7 +104,7 @@ def read(
         tables, parts = zip(*(_read_one(source, request) for source in sources), strict=True)
     name = ", ".join(dict.fromkeys(map(describe, sources)))
     with refusing(name, tables[0] if len(tables) == 1 else None):
-        ids.settle_kinds([(part.cells, part.numbered) for part in parts], request)
+        ids.settle_numbered([(part.cells, part.numbered) for part in parts], request)
         reading = _join(parts, request)
         # With a model at hand, a program may ask about nothing.
         if reading.rows.empty and not (known and tables[0].in_memory and not tables[0].notes):
@@ -126,7 +126,7 @@ def read_labels(path: str | os.PathLike[str], known: Known, encoding: str | None
     with refusing(describe(path)):
         lines = filter(None, map(str.strip, as_utf8(read_bytes(path), encoding).decode().split("\n")))
     labels = [line if line[0] != '"' or known.recognizes(line) else next(csv.reader([line]))[0] for line in lines]
-    has_header = bool(labels) and re.fullmatch(_HEADER, labels[0]) is not None and not known.recognizes(labels[0])
+    has_header = bool(labels) and re.fullmatch(_LIST_HEADER, labels[0]) is not None and not known.recognizes(labels[0])
     return list(map(known.label, labels[has_header:]))
 
 
@@ -188,11 +188,12 @@ def _find_edges(table: Table, request: Request) -> _Edges:
     texts = [take_literals(table, *chosen)] if len(chosen) == 3 else []
 
     types = ids.type_columns(table, [head, tail], request)
-    labelled = [truth, *(chosen if request.layout.get("columns") is not None else [])]
-    direction = next((i for i in table.cells if i not in labelled and rows.is_direction(table, i)), None)
+    # A column that an option names holds labels or verdicts, even if they read "directed".
+    named = [truth, *(chosen if request.layout.get("columns") is not None else [])]
+    direction = next((i for i in table.cells if i not in named and rows.is_direction(table, i)), None)
     others = [i for i in table.cells if i not in [*roles, *types, truth, direction] and (table[i] != "").any()]
     if truth is None:
-        rows.refuse_doubts(table, others, request)
+        rows.refuse_unnamed_truth(table, others, request)
     others = [position for position in others if position not in selected]
     verdicts = {} if truth is None else {"truth": rows.read_truth(table, truth, request)}
     columns.check_cells(table, roles, request)
@@ -231,6 +232,7 @@ def _edge_cells(table: Table, roles: Roles, types: Roles, layout: Layout) -> tup
 
 
 def _join(parts: tuple[_Edges, ...], request: Request) -> Reading:
+    """Make one graph of all tables' edges, whose ids get their labels together."""
     edges, undirected = pd.concat([part.cells for part in parts], ignore_index=True), set()
     if "undirected" in edges and not request.asks:
         both_ways = edges["undirected"].eq(True)

@@ -96,9 +96,11 @@ def _verdicts(table: Table, position: int) -> tuple[np.ndarray, np.ndarray]:
     return yes | (matches(column, confidence) & ~no), no
 
 
-def refuse_doubts(table: Table, others: list[int], request: Request) -> None:
+def refuse_unnamed_truth(table: Table, others: list[int], request: Request) -> None:
     """Refuse to take all rows as facts if one of the other columns says no to some, or yes to only some."""
-    for position in others if request.layout.get("truth_column") is None and not request.queries else ():
+    if request.layout.get("truth_column") is not None or request.queries:
+        return
+    for position in others:
         column, name = table[position], plain(table.name(position))
         # Row numbers are 0 and 1 too, in a table of two rows.
         if re.fullmatch(_TITLE_NAMES, name) or (len(table) <= 2 and (position == 0 or name in ("id", "index"))):
