@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from reading_files import known
 
-from pykeen_transa.io.names import read_names
+from pykeen_transa.io.names import read_names, read_vectors
 
 KNOWN = known(["1", "2", "3", "4", "cold"], ["0", "1", "CtD"])
 BY_ID = {"1": "Aspirin", "2": "pain, chronic", "3": "cold", "4": "Théine", "99": "no facts yet"}
@@ -78,3 +78,14 @@ def test_an_id_is_found_in_either_spelling():
 def test_bad_names_name_the_cause(content, message, write):
     with pytest.raises(ValueError, match=f"Cannot read names from .*{message}"):
         read_names(write(content), KNOWN)
+
+
+def test_types_that_look_alike_are_pointed_out(write, caplog):
+    read_names(write("id,type\n1,Drug\n2,drug\n"), KNOWN)
+    assert "'Drug' and 'drug' count as two types" in caplog.text
+
+
+@pytest.mark.parametrize("top", ["", "id,x,y\n", "My vectors\n\nid,x,y\n", "sep=,\n,0,1\n"])
+def test_vectors_below_titles_and_headers(write, top):
+    vectors = read_vectors(write(top + "1,0.5,2\ncold,-1,0\n"), KNOWN)
+    assert vectors.T.to_dict("list") == {"1": [0.5, 2], "cold": [-1, 0]}

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .formats import read_file
 from .header import drop_comments, repeats
-from .ids import label_ids
+from .ids import label_ids, point_out_lookalikes
 from .labels import Annotations, Known, canonical
 from .rdf import take_literals
 from .roles import ATTRIBUTES, ID, SURE_RELATION, find, plain, stem
@@ -45,6 +45,7 @@ def read_names(sources: NameSource, known: Known, *, encoding: str | None = None
     if sources and not update and not any(map(known.has, listed)):
         examples = f"It has {sorted(listed)[:3]}, and the graph {list(known.entities[:3])}"
         raise ValueError(f"Cannot read names from {where}: none of its ids is in the graph. {examples}.")
+    point_out_lookalikes(found["types"].values(), "types", where)
     named = sum(label in found["names"] for label in known.entities.tolist())
     logger.info("Read names for %s of %s entities from %s.", f"{named:,}", f"{len(known.entities):,}", where)
     return Annotations(**found)
@@ -165,6 +166,7 @@ def read_vectors(source: VectorSource, known: Known, encoding: str | None = None
 def _without_header(table: Table) -> pd.DataFrame:
     """A header has words or counts its columns, and word2vec's has just two counts."""
     drop_comments(table)
+    table.drop(np.cumsum(table.filled().sum(axis=1) > 1) == 0)  # Titles are lone cells above the table.
     first = table.row(0)[1:] if len(table) else []
     counts_up = first == list(map(str, range(len(first)))) or (len(first) == 1 < len(table.row(-1)) - 1)
     has_header = counts_up or not all(re.match(NUMERIC, cell) for cell in first)
