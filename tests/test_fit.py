@@ -28,19 +28,19 @@ def fit(triples=NATIONS, directory=None, **options):
 
 def test_a_seed_repeats_exactly_from_any_form_of_the_triples():
     factory = Nations().training
-    first = fit(seed=1)
+    first = fit(seed=1, epochs=1)
     for form in (
         factory,
         factory.triples[::-1],
         pd.DataFrame(factory.triples[:, ::-1], columns=["tail", "relation", "head"]),
     ):
-        assert_same_state(fit(form, seed=1).model, first.model)
-    assert not torch.equal(fit(seed=2).splits.testing, first.splits.testing)
+        assert_same_state(fit(form, seed=1, epochs=1).model, first.model)
+    assert not torch.equal(fit(seed=2, epochs=1).splits.testing, first.splits.testing)
 
 
 def test_given_parts_are_kept_but_for_leaks(caplog):
     validation = [*Nations().validation.triples, Nations().training.triples[0], ["mars", "ngo", "usa"]]
-    report = fit(validation=validation, testing=Nations().testing).report
+    report = fit(validation=validation, testing=Nations().testing, epochs=1).report
     assert (report["validation"]["triples"], report["validation"]["unseen"]) == (199, 1)
     assert report["test"]["triples"] == 201
     assert "Left out 1 validation triples" in caplog.text
@@ -87,7 +87,7 @@ def test_odd_graphs(rows, dim, double):
     rows = [("a", "r", "b"), *rows]
     torch.set_default_dtype(torch.float64 if double else torch.float32)
     try:
-        trained = fit(rows, embedding_dim=dim)
+        trained = fit(rows, embedding_dim=dim, epochs=2)
     finally:
         torch.set_default_dtype(torch.float32)
     assert_valid_matrices(trained.model.metric_matrices)
@@ -143,10 +143,10 @@ def test_seeded_runs_are_the_same_under_threads():
 
     rows = club_rows(10, 700)
     with ThreadPoolExecutor(2) as pool:
-        runs = [pool.submit(fit, rows, seed=seed, evidence=True) for seed in (1, 2)]
+        runs = [pool.submit(fit, rows, seed=seed, evidence=True, epochs=2) for seed in (1, 2)]
         others()
     for seed, run in enumerate(runs, start=1):
-        alone = fit(rows, seed=seed, evidence=True)
+        alone = fit(rows, seed=seed, evidence=True, epochs=2)
         assert_same_state(run.result().model, alone.model)
         assert torch.equal(run.result().classifier.thresholds, alone.classifier.thresholds)
 

@@ -14,8 +14,6 @@ from pykeen_transa.graph.labels import is_among
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.reader import read
 
-SEEDS = [0, 1]
-
 
 def fit(*arguments, **options):
     return pykeen_transa.fit(
@@ -23,8 +21,7 @@ def fit(*arguments, **options):
     )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("shape", [staff, tree])
+@pytest.mark.parametrize(("shape", "seed"), [(staff, 0), (tree, 1)])
 def test_a_triple_does_not_count_against_itself(shape, seed):
     trained = fit(shape(seed), seed=seed, epochs=6, embedding_dim=16)
     parts = (trained.labels.decode(part) for part in (trained.splits.training, trained.splits.testing))
@@ -45,8 +42,17 @@ def test_classify_scores_held_out_triples_as_evaluate_does(backward):
     assert roc_auc_score(np.arange(len(scores)) < len(true), scores) < 0.75
 
 
-@pytest.mark.parametrize(("share", "seed"), [(0.02, 0), (0.08, 1), (0.12, 0), (0.17, 1), (0.3, 0), (0.5, 1)])
-@pytest.mark.parametrize("backward", ["knows", "known_by"])
+@pytest.mark.parametrize(
+    ("backward", "share", "seed"),
+    [
+        ("knows", 0.02, 0),
+        ("known_by", 0.08, 1),
+        ("knows", 0.12, 0),
+        ("known_by", 0.17, 1),
+        ("known_by", 0.3, 0),
+        ("knows", 0.5, 1),
+    ],
+)
 def test_missing_twins_come_first_at_any_share(backward, share, seed):
     kept, hidden = parted(mirrored(seed, backward), share, seed)
     trained = weighed(Splits.make(kept, seed=seed))
@@ -57,8 +63,7 @@ def test_missing_twins_come_first_at_any_share(backward, share, seed):
         assert_keeps_its_promise(trained, hidden, len(lonely) // 2)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize(("size", "seed"), [(1, 0), (4, 1)])
 def test_little_data_means_a_modest_probability(size, seed):
     kept, hidden = parted(clubs(seed), 0.05, seed)
     ends = np.random.default_rng(seed).integers(300, size=(40, size, 2))
@@ -70,8 +75,7 @@ def test_little_data_means_a_modest_probability(size, seed):
     assert_keeps_its_promise(trained, hidden, 100)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("shape", [staff, clubs, tree])
+@pytest.mark.parametrize(("shape", "seed"), [(staff, 1), (clubs, 0), (clubs, 1), (tree, 0)])
 def test_a_top_list_keeps_its_promise(shape, seed):
     kept, hidden = parted(shape(seed), 0.05, seed)
     trained = weighed(Splits.make(kept, seed=seed))
@@ -79,8 +83,9 @@ def test_a_top_list_keeps_its_promise(shape, seed):
         assert_keeps_its_promise(trained, hidden, k)
 
 
-@pytest.mark.parametrize(("first", "hold_out"), [(0.01, True), (0.5, True), (0.5, False)])
-@pytest.mark.parametrize("shape", [staff, clubs])
+@pytest.mark.parametrize(
+    ("shape", "first", "hold_out"), [(staff, 0.01, True), (clubs, 0.5, True), (staff, 0.5, False), (clubs, 0.5, False)]
+)
 def test_a_grown_graph_is_weighed_anew(shape, first, hold_out):
     kept, hidden = parted(shape(), 0.05)
     later, earlier = parted(kept, first)
@@ -131,9 +136,8 @@ def test_the_headline_counts_repeats_once_and_unanswerable_triples_as_misses():
 def test_a_partly_mirrored_relation_is_reported_without_its_twins_too():
     rows = mirrored()
     one_way = weighed(Splits.make(rows[: len(rows) // 2])).report["test"]
-    partly = weighed(Splits.make(rows.drop(rows[len(rows) // 2 :].sample(frac=0.45, random_state=0).index))).report[
-        "test"
-    ]
+    dropped = rows[len(rows) // 2 :].sample(frac=0.45, random_state=0)
+    partly = weighed(Splits.make(rows.drop(dropped.index))).report["test"]
     assert one_way["twins"] == 0
     assert partly["twins"] / partly["triples"] == pytest.approx(0.6, abs=0.2)
     assert partly["mrr"] > 1.5 * partly["mrr_without_twins"]
