@@ -1,6 +1,7 @@
 """Each step of the workflow on a large generated graph, beside a tenth of it; and memory over many epochs."""
 
 import argparse
+import dataclasses
 import gc
 import logging
 import multiprocessing
@@ -15,12 +16,19 @@ from typing import Any
 
 import pandas as pd
 import psutil
+import torch
 from graphs import Graph, generate
 from pykeen.training.callbacks import TrainingCallback
 from tabulate import tabulate
 
-from pykeen_transa import TrainedTransA, load
+from pykeen_transa import Breakdown, TrainedTransA, load
+from pykeen_transa.answers.scorer import Scorer
+from pykeen_transa.core.tables import Tables
+from pykeen_transa.features.extractor import Extractor
+from pykeen_transa.graph.labels import Labels
 from pykeen_transa.graph.splits import Splits
+from pykeen_transa.reranker.reranker import Reranker, sizes_of
+from pykeen_transa.reranker.weights import Weights
 from pykeen_transa.training import settings
 from pykeen_transa.training.finishing import calibrate_and_measure
 from pykeen_transa.training.pipeline import train
@@ -66,6 +74,22 @@ def measure(path: Path) -> dict[str, tuple[float, float]]:
     return steps
 
 
+def rank_untrained(entities: int) -> tuple[float, float]:
+    """Return the wall and CPU seconds of the ranking step alone, with random vectors and the starting weights."""
+    triples, ones = generate(entities, 1000, 10 * entities), torch.ones(1000, 64)
+    options = {"power_norm": False, "metric_form": "diagonal"}
+    model = Tables(torch.randn(entities, 64), torch.randn(1000, 64), ones, None, False, options)
+    labels = Labels(pd.RangeIndex(entities).astype(str), pd.RangeIndex(1000).astype(str))
+    scorer = Scorer.after_training(model, triples[1000:])
+    extractor = Extractor.count(model, scorer.graph, None)
+    reranker = Reranker(extractor, Weights.start(extractor), sizes_of(scorer.graph), len(triples))
+    scorer = dataclasses.replace(scorer, reranker=reranker)
+    scorer.best(scorer.engine(None), torch.zeros(1, 3, dtype=torch.long), 1, None)  # Loads the kernels.
+    started = time.perf_counter(), time.process_time()
+    Breakdown.of(scorer.without(triples[:1000]), triples[:1000], triples, labels, neighbours=True)
+    return time.perf_counter() - started[0], time.process_time() - started[1]
+
+
 class _Memory(TrainingCallback):
     def post_epoch(self, epoch: int, epoch_loss: float, **kwargs: Any) -> None:
         if epoch in (20, 100, 200):
@@ -82,8 +106,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entities", type=int, default=10**6, help="with ten triples for each, and 1,000 relations")
     parser.add_argument("--no-epochs", action="store_true", help="leave out the memory over many epochs")
+    parser.add_argument("--rank-only", action="store_true", help="time only the ranking, of an untrained model")
     options = parser.parse_args()
     entities = options.entities
+    if options.rank_only:
+        laps = rank_untrained(entities // 10), rank_untrained(entities)
+        for clock, small, large in zip(("wall", "CPU"), *laps, strict=True):
+            print(f"rank 1,000 triples, {clock}: a tenth {small:.1f} s, whole {large:.1f} s, {large / small:.1f}x")
+        return
     results = []
     # A new process for each job, so that each has its own peak.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)

@@ -17,6 +17,7 @@ from pykeen_transa.answers.negatives import draw_negatives
 from pykeen_transa.core.ldl import ldl_weights, weight_difference
 from pykeen_transa.features.embedding import distances
 from pykeen_transa.graph.labels import Labels
+from pykeen_transa.search.known import AnswerIndex
 
 LABELS = Labels(pd.Index(list(map(str, range(37)))), pd.Index(list("abcd")))
 
@@ -77,7 +78,7 @@ def test_drawn_negatives_are_seeded_false_and_leave_the_generator_alone():
 def test_categories():
     pairs = [[(0, 1), (2, 3)], [(0, 1), (0, 2), (4, 5)], [(1, 0), (2, 0)], [(0, 2), (0, 3), (1, 2), (1, 3)]]
     triples = torch.tensor([[h, r, t] for r, own in enumerate(pairs) for h, t in own])
-    assert categories(triples, 4).tolist() == ["1-1", "1-N", "N-1", "N-N"]
+    assert categories(AnswerIndex(triples, 6, 4)).tolist() == ["1-1", "1-N", "N-1", "N-N"]
 
 
 def test_tables_equal_the_stock_evaluator_on_each_part():

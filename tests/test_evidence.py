@@ -23,6 +23,7 @@ from pykeen_transa.graph.index import GraphIndex
 from pykeen_transa.graph.labels import Labels
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.labels import Annotations
+from pykeen_transa.search.known import AnswerIndex
 from pykeen_transa.training import finishing
 
 COLUMNS = ["head", "relation", "tail"]
@@ -37,7 +38,9 @@ def test_popularity_ranks():
     for anchor, row, answer in both_directions(test).tolist():
         others = np.array([counts[row, other] for other in range(15) if (row, other) not in known[anchor]])
         expected.append(1 + (others > counts[row, answer]).sum() + (others == counts[row, answer]).sum() / 2)
-    found = popularity_ranks(GraphIndex.of(training, 15, 3), both_directions(test), torch.cat([training, test]))
+    found = popularity_ranks(
+        GraphIndex.of(training, 15, 3), both_directions(test), AnswerIndex(torch.cat([training, test]), 15, 3)
+    )
     assert found.tolist() == expected
 
 

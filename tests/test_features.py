@@ -133,6 +133,10 @@ def test_features_equal_their_definitions_from_both_ends(limits, most_peers, mon
         places, numbers = batch.queries.places, batch.queries.numbers
         everyone = batch.features(places.repeat_interleave(ENTITIES), torch.arange(ENTITIES).repeat(len(places)))
         found[numbers] += everyone.reshape(len(places), ENTITIES, -1)
+    wanted = torch.randint(ENTITIES, rows.shape, generator=torch.Generator().manual_seed(0))
+    for batch in extractor.batches(model, graph, anchors, rows, wanted):
+        places, numbers = batch.queries.places, batch.queries.numbers
+        torch.testing.assert_close(batch.features(places, wanted[numbers]), found[numbers, wanted[numbers]])
 
     edges, expected = edges_of(TRIPLES), []
     paths = plain_paths(edges, limits)

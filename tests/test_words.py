@@ -24,6 +24,7 @@ from pykeen_transa.features.words import Words
 from pykeen_transa.graph.index import GraphIndex
 from pykeen_transa.graph.labels import Labels
 from pykeen_transa.reranker.newcomers import Newcomers
+from pykeen_transa.search.known import AnswerIndex
 from pykeen_transa.training import updating
 
 ORGANS = ["heart", "liver", "kidney", "lung", "skin", "bone", "brain", "blood", "spleen", "muscle", "nerve", "joint"]
@@ -303,7 +304,8 @@ def test_the_ranks_by_shared_neighbours():
     graph = GraphIndex.of(known, 10, 1)
     for answer, rank in ((7, 1), (8, 2), (9, 2 + 30)):
         later = torch.tensor([[0, 0, answer]])
-        assert neighbour_ranks(graph, both_directions(later)[:1], torch.cat([known, later]), np.array([30.0])) == rank
+        index = AnswerIndex(torch.cat([known, later]), graph.entity_count, graph.row_count // 2)
+        assert neighbour_ranks(graph, both_directions(later)[:1], index, np.array([30.0])) == rank
 
 
 def test_evaluate_on_a_later_release(tmp_path):

@@ -5,14 +5,14 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..core.inverses import both_directions, opposite
+from ..core.inverses import opposite
 from ..features.collecting import collect
 from ..features.neighbours import SharedNeighbours
 from ..graph.index import GraphIndex
 from ..search.known import AnswerIndex
 
 
-def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarray:
+def popularity_ranks(graph: GraphIndex, queries: Tensor, known: AnswerIndex) -> ndarray:
     """Return the filtered, realistic ranks of the answers of (anchor, row, answer) queries.
 
     Candidates go by how often they stand on that side of the relation.
@@ -32,26 +32,19 @@ def popularity_ranks(graph: GraphIndex, queries: Tensor, known: Tensor) -> ndarr
     above, tied = _above_and_tied(graph.group_rows.astype(np.int64), sizes, rows, counts)
     tied = np.where(counts > 0, tied, entities - above)
 
-    distinct, query_numbers = np.unique(asked[:, 0] * graph.row_count + asked[:, 1], return_inverse=True)
-    is_anchor = np.zeros(entities, bool)
-    is_anchor[asked[:, 0]] = True
-    edges = both_directions(known[is_anchor[known[:, 0]] | is_anchor[known[:, 2]]]).numpy()
-    keys = edges[:, 0] * graph.row_count + edges[:, 1]
-    numbers = np.searchsorted(distinct, keys).clip(max=len(distinct) - 1)
-    relevant = np.flatnonzero(distinct[numbers] == keys)
-    relevant = relevant[np.unique(numbers[relevant] * entities + edges[relevant, 2], return_index=True)[1]]
-    known_above, known_tied = _above_and_tied(numbers[relevant], counts_of(edges[relevant]), query_numbers, counts)
+    distinct, query_numbers = queries[:, :2].unique(dim=0, return_inverse=True)
+    owners, edges = (each.numpy() for each in known.pairs(distinct))
+    known_above, known_tied = _above_and_tied(owners, counts_of(edges), query_numbers.numpy(), counts)
     # The answer itself is among both the tied and the known.
     return 1 + (above - known_above) + (tied - known_tied) / 2
 
 
-def neighbour_ranks(graph: GraphIndex, queries: Tensor, known: Tensor, by_popularity: ndarray) -> ndarray:
+def neighbour_ranks(graph: GraphIndex, queries: Tensor, known: AnswerIndex, by_popularity: ndarray) -> ndarray:
     """Do the same by the sum of both ends' peers' votes. An answer without any follows all that have some."""
-    left_out = AnswerIndex(known, graph.entity_count, graph.row_count // 2)
     ranks = np.empty(len(queries))
     for batch in collect(graph, [SharedNeighbours.count(graph, None)], queries[:, 0], queries[:, 1]):
         numbers, owners = batch.numbers.numpy(), batch.owners
-        is_open = ~left_out.contains(torch.stack([batch.anchors[owners], batch.rows[owners], batch.ids], dim=1))
+        is_open = ~known.contains(torch.stack([batch.anchors[owners], batch.rows[owners], batch.ids], dim=1))
         true_tallies = batch.tallies_of(batch.places, queries[numbers, 2])
         votes, true_votes = (
             (1e5 * x[:, 1::2].sum(dim=1)).long().numpy() for x in (batch.tallies[is_open], true_tallies)

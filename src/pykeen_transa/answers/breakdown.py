@@ -14,6 +14,8 @@ from ..graph.labels import Labels, is_among, only_seen
 from ..graph.overlap import have_twins
 from ..graph.splits import no_triples
 from ..progress import progress_bar
+from ..search.engine import QueryEngine
+from ..search.known import AnswerIndex
 from .baselines import neighbour_ranks, popularity_ranks
 from .presenting import name_columns
 from .scorer import Scorer
@@ -59,19 +61,18 @@ class Breakdown:
         if not len(seen):
             raise ValueError(f"There is nothing to rank: none of the {len(triples)} triples has only known labels")
         scorer = model if isinstance(model, Scorer) else Scorer.of(model, known[~is_among(known, seen)])
-        known, relations = torch.cat([known, seen]), np.tile(seen[:, 1].numpy(), 2)
-        both_sides = seen.repeat(2, 1)
+        engine, both_sides = scorer.engine(torch.cat([known, seen])), seen.repeat(2, 1)
         columns = {
             **labels.decode(both_sides),
-            "category": categories(known, len(labels.relations))[relations],
+            "category": categories(engine.known)[both_sides[:, 1].numpy()],
             "side": np.repeat(["head", "tail"], len(seen)),
             "entities": np.tile(np.where(scorer.graph.degrees()[seen[:, ::2]].all(axis=1), "known", "new"), 2),
             "twin": np.tile(have_twins(seen, scorer.triples, len(labels.relations)).numpy(), 2),
         }
         queries = torch.cat([directed(seen, inverse=True), directed(seen)])
-        ranks = _ranks(scorer, queries, known, progress)
+        ranks = _ranks(scorer, engine, queries, progress)
         if neighbours:
-            ranks["neighbours"] = neighbour_ranks(scorer.graph, queries, known, ranks["popularity"])
+            ranks["neighbours"] = neighbour_ranks(scorer.graph, queries, engine.known, ranks["popularity"])
         return cls(
             pd.DataFrame(columns | ranks | name_columns(labels, both_sides)), len(triples) - len(seen), triples=seen
         )
@@ -116,22 +117,17 @@ class Breakdown:
         return table["relation"][(table["mrr"] - table["popularity_mrr"]).sort_values(kind="stable").index].tolist()
 
 
-def _ranks(scorer: Scorer, queries: Tensor, known: Tensor, progress: bool) -> dict[str, np.ndarray]:
-    engine, (raw, filtered) = scorer.engine(known), torch.empty(2, len(queries), dtype=torch.float64)
+def _ranks(scorer: Scorer, engine: QueryEngine, queries: Tensor, progress: bool) -> dict[str, np.ndarray]:
+    raw, filtered = torch.empty(2, len(queries), dtype=torch.float64)
     with progress_bar("Ranking", len(queries), "query", progress, _QUIET) as bar:
         for numbers, offsets in scorer.batches(engine, queries):
             found = engine.ranks(queries[numbers], offsets=offsets, progress=bar.update)
             raw[numbers], filtered[numbers] = (each.realistic.cpu().double() for each in found)
-    popularity = popularity_ranks(scorer.graph, queries, known)
+    popularity = popularity_ranks(scorer.graph, queries, engine.known)
     return {"raw": raw.numpy(), "filtered": filtered.numpy(), "popularity": popularity}
 
 
-def categories(triples: Tensor, relations: int) -> np.ndarray:
+def categories(known: AnswerIndex) -> np.ndarray:
     """Return each relation's category, such as 1-N. A side is N from 1.5 partners on average, as in the literature."""
-    frame = pd.DataFrame(triples.numpy(), columns=["head", "relation", "tail"]).drop_duplicates()
-    groups = frame.groupby("relation")
-    heads, tails = (
-        np.where((groups.size() / groups[other].nunique()).reindex(range(relations)) >= 1.5, "N", "1").astype(object)
-        for other in ("tail", "head")
-    )
+    tails, heads = np.where(known.mean_answers().numpy() >= 1.5, "N", "1").astype(object).reshape(-1, 2).T
     return heads + "-" + tails

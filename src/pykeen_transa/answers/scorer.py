@@ -122,10 +122,7 @@ class Scorer:
     def _listed_scores(self, engine: QueryEngine, scored: ScoredBatch) -> Tensor:
         """Score anew the held-out triples that the engine may offer. All known triples are among the listed."""
         batch = scored.batch.queries
-        asked = torch.stack([batch.anchors, batch.rows, batch.anchors], dim=1)
-        answers = self._held_out_index.of(asked)
-        owners, places = answers.entries()
-        held_out = torch.column_stack([asked[owners, :2], answers.ids[places]])
+        owners, held_out = self._held_out_index.pairs(torch.stack([batch.anchors, batch.rows], dim=1))
         is_offered = ~engine.known.contains(held_out)
         if not is_offered.any():
             return scored.listed

@@ -12,13 +12,16 @@ from torch.nn.functional import pad
 
 from ..graph.index import GraphIndex
 from ..ops.backends.numba.threads import run_in_parts
+from ..search.known import IdLists
 from .family import PairFamily
-from .tally import Tally, join
+from .tally import Candidates, Tally, side_by_side, union
 
 #: A batch has at most this many distinct queries.
 _QUERIES = 4096
 #: A batch has so few distinct rows that a number for each row and each entity, or each other row, is at most this many.
 _TABLE = 2**24
+#: But it may have this many, as each batch reads all entities' vectors, which take about as much memory.
+_ROWS = 64
 #: Roughly the steps that a query takes, for the choice of threads.
 _WORK = 2**15
 
@@ -57,20 +60,31 @@ class Batch:
         return tallies
 
 
-def collect(graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, rows: Tensor) -> Iterator[Batch]:
-    """Yield each query (anchor, row, ?) in one batch. Equal queries are counted once."""
-    keys, distinct_of = (rows << 32 | anchors).unique(return_inverse=True)
+def collect(
+    graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, rows: Tensor, wanted: Tensor | None = None
+) -> Iterator[Batch]:
+    """Yield each query (anchor, row, ?) in one batch. Equal queries are counted once.
+
+    :param wanted: A candidate for each query. Only these are then listed, which is quicker.
+    """
+    keys, distinct_of, counts = (rows << 32 | anchors).unique(return_inverse=True, return_counts=True)
     queries = torch.stack([keys & 0xFFFFFFFF, keys >> 32], dim=1).numpy()
-    askers, asker_counts = distinct_of.argsort(stable=True), distinct_of.bincount()
-    asker_starts = asker_counts.cumsum(0) - asker_counts
-    most_rows = max(1, _TABLE // max(graph.entity_count, graph.row_count))
+    askers = IdLists(counts.cumsum(0) - counts, counts.cumsum(0), distinct_of.argsort(stable=True))
+    most_rows = max(_ROWS, _TABLE // max(graph.entity_count, graph.row_count))
     workers: dict[int, _Worker] = {}
     results: dict[int, tuple[ndarray, ...]] = {}
 
     def work(part: int, parts: int, _: ndarray, numbers: ndarray) -> None:
         if part not in workers:
             workers[part] = _Worker(graph, families, min(_QUERIES, len(queries)))
-        results[part] = workers[part].collect(queries, numbers[part::parts])
+        done, found = workers[part].collect(queries, numbers[part::parts])
+        if wanted is None:
+            starts, ids = union(found, len(done))
+        else:
+            places, entries = askers.only(torch.from_numpy(done)).entries()
+            pairs = np.unique_counts((places << 32 | wanted[askers.ids[entries]]).numpy()).values
+            starts, ids = np.searchsorted(pairs >> 32, np.arange(len(done) + 1)), pairs & 0xFFFFFFFF
+        results[part] = done, np.diff(starts), ids, side_by_side(found, starts, ids)
 
     pending, unread = np.arange(0), 0
     while len(pending) or unread < len(queries):
@@ -84,11 +98,9 @@ def collect(graph: GraphIndex, families: Sequence[PairFamily], anchors: Tensor, 
         done, counts, ids, tallies = (torch.from_numpy(np.concatenate(part)) for part in parts)
         pending = np.setdiff1d(pending, done, assume_unique=True)
 
-        places = torch.repeat_interleave(asker_counts[done])
-        skipped = asker_starts[done] - (asker_counts[done].cumsum(0) - asker_counts[done])
-        numbers = askers[torch.arange(len(places)) + skipped[places]]
+        places, entries = askers.only(done).entries()
         starts = pad(counts.cumsum(0), (1, 0))
-        yield Batch(numbers, places, keys[done] & 0xFFFFFFFF, keys[done] >> 32, starts, ids, tallies)
+        yield Batch(askers.ids[entries], places, keys[done] & 0xFFFFFFFF, keys[done] >> 32, starts, ids, tallies)
 
 
 class _Worker:
@@ -99,12 +111,11 @@ class _Worker:
         self._tallies = [Tally.of(graph.entity_count, family.width, queries) for family in families]
         self._order = list(range(len(families)))
 
-    def collect(self, queries: ndarray, numbers: ndarray) -> tuple[ndarray, ...]:
-        """Return the numbers of the queries that were done, and their candidates' counts, ids and tallies."""
+    def collect(self, queries: ndarray, numbers: ndarray) -> tuple[ndarray, list[Candidates]]:
+        """Return the numbers of the queries that were done, and each family's candidates."""
         for i in tuple(self._order):
             done = self._families[i].collect(self._graph, queries[numbers], self._tallies[i])
             if done < len(numbers):  # The family that runs out of room goes first, so that the others waste no work.
                 self._order.insert(0, self._order.pop(self._order.index(i)))
                 numbers = numbers[:done]
-        found = join([tally.found for tally in self._tallies], len(numbers))
-        return numbers, np.diff(found.starts), found.ids, found.tallies
+        return numbers, [tally.found for tally in self._tallies]

@@ -103,9 +103,11 @@ class Extractor:
         target, model = source + len(Priors.features), source + 2 * len(Priors.features)
         return Columns(slice(source), slice(source, target), slice(target, model), model)
 
-    def batches(self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[FeatureBatch]:
-        """Yield each query (anchor, row, ?) in one batch."""
-        for batch in collect(graph, self.families, anchors, rows):
+    def batches(
+        self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor, wanted: Tensor | None = None
+    ) -> Iterator[FeatureBatch]:
+        """Yield each query (anchor, row, ?) in one batch, which describes any candidates, or only its `wanted` one."""
+        for batch in collect(graph, self.families, anchors, rows, wanted):
             yield FeatureBatch(self, model, batch, Priors(graph, torch.cat([batch.rows, opposite(batch.rows)])))
 
     def tensors(self) -> dict[str, Tensor]:

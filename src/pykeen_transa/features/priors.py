@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from ..graph.index import GraphIndex
-from ..ops.backends.numba.simd import inline, kernel
+from ..ops.backends.numba.simd import kernel
 from .family import Feature
 
 #: Shares below this are not told apart.
@@ -56,15 +56,14 @@ class Priors:
 
     def weighted(self, rows: Tensor, weights: Tensor) -> Tensor:
         """Return the (rows, entities) products of all priors with each row's weights, without listing them."""
-        graph, (presence_weights, size_weights, fit_weights, new_weights) = (
-            self._graph,
-            weights.split([2, 1, 1, 1], dim=1),
-        )
+        presence_weights, size_weights, fit_weights, new_weights = weights.split([2, 1, 1, 1], dim=1)
+        graph = self._graph
         affinities = torch.from_numpy(self._affinities[self._places[rows.numpy()]]) * fit_weights
         own_rows, starts = torch.from_numpy(graph.group_rows), torch.from_numpy(graph.source_starts).int()
         fits = embedding_bag(own_rows, affinities.T.contiguous(), starts, mode="mean", include_last_offset=True)
         degrees = torch.from_numpy(graph.degrees()).float()
-        products = (size_weights * _size(degrees)).add_(fits.T)
+        # Only a plain copy transposes in blocks that stay in the cache.
+        products = fits.T.contiguous().addcmul_(size_weights, _size(degrees))
         products[:, degrees == 0] += new_weights
         for product, row, own in zip(products, rows.tolist(), presence_weights, strict=True):
             sources, counts = graph.sources_of(row)
@@ -96,18 +95,6 @@ def _count_together(graph: GraphIndex, rows: ndarray) -> ndarray:
     return counts
 
 
-@inline
-def _has_target(graph: GraphIndex, group: int, target: int) -> bool:
-    low, high = graph.group_starts[group], graph.group_starts[group + 1] - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if graph.targets[middle] < target:
-            low = middle + 1
-        else:
-            high = middle
-    return graph.targets[low] == target
-
-
 @kernel
 def _look_up(
     graph: GraphIndex, affinities: ndarray, places: ndarray, rows: ndarray, entities: ndarray, others: ndarray
@@ -127,9 +114,10 @@ def _look_up(
                 total += affinities[place, graph.group_rows[group]]
                 own = group if graph.group_rows[group] == row else own
                 backward = group if graph.group_rows[group] == row ^ 1 else backward
-        count = 0 if own < 0 else graph.group_starts[own + 1] - graph.group_starts[own]
+        first, last = graph.group_starts[max(own, 0)], graph.group_starts[own + 1] - 1
+        count = last + 1 - first
         degree, groups, own_total = graph.edge_starts[entity + 1] - graph.edge_starts[entity], stop - start, total
-        if count and _has_target(graph, own, others[i]):
+        if count and graph.targets[first + np.searchsorted(graph.targets[first:last], others[i])] == others[i]:
             count, degree, groups = count - 1, degree - 1, groups - (count == 1)
             if others[i] == entity:  # A self-loop is two edges of its entity.
                 degree -= 1

@@ -96,41 +96,47 @@ def finish_query(tally: Tally, query: int) -> bool:
     return count + len(values) <= len(ids)
 
 
-def join(parts: list[Candidates], queries: int) -> Candidates:
-    """Join the first queries' candidates of several families, with their tallies side by side."""
+def union(parts: list[Candidates], queries: int) -> tuple[ndarray, ndarray]:
+    """Return the starts and ids of the first queries' candidates that any of the families lists."""
     starts, ids = parts[0].starts[: queries + 1], parts[0].ids
     for part in parts[1:]:
         starts, ids = _union(starts, ids, part.starts, part.ids)
-    widths = np.cumsum([0] + [part.tallies.shape[1] for part in parts])
-    joined = Candidates(starts, ids[: starts[-1]], np.zeros((starts[-1], widths[-1]), np.float32))
-    for part, first_column in zip(parts, widths, strict=False):
+    return starts, ids[: starts[-1]]
+
+
+def side_by_side(parts: list[Candidates], starts: ndarray, ids: ndarray) -> ndarray:
+    """Return all families' tallies for these lists of candidates."""
+    columns = np.cumsum([0] + [part.tallies.shape[1] for part in parts])
+    joined = Candidates(starts, ids, np.zeros((len(ids), columns[-1]), np.float32))
+    for part, first_column in zip(parts, columns, strict=False):
         _copy(part, joined, first_column)
-    return joined
+    return joined.tallies
 
 
 @kernel
 def _union(starts: ndarray, ids: ndarray, other_starts: ndarray, other_ids: ndarray) -> tuple[ndarray, ndarray]:
     union_starts = np.zeros(len(starts), np.int64)
-    union = np.empty(starts[-1] + other_starts[len(starts) - 1], np.int64)
+    union_ids = np.empty(starts[-1] + other_starts[len(starts) - 1], np.int64)
     count = own = other = 0
     for query in range(1, len(starts)):
         stop, other_stop = starts[query], other_starts[query]
         while own < stop or other < other_stop:
             own_id = ids[own] if own < stop else _NO_ID
             other_id = other_ids[other] if other < other_stop else _NO_ID
-            union[count] = min(own_id, other_id)
+            union_ids[count] = min(own_id, other_id)
             count, own, other = count + 1, own + (own_id <= other_id), other + (other_id <= own_id)
         union_starts[query] = count
-    return union_starts, union
+    return union_starts, union_ids
 
 
 @kernel
 def _copy(part: Candidates, joined: Candidates, first_column: int) -> None:
     (starts, ids, tallies), (joined_starts, joined_ids, joined_tallies) = part, joined
     for query in range(len(joined_starts) - 1):
-        place = joined_starts[query]
-        for own in range(starts[query], starts[query + 1]):
-            while joined_ids[place] != ids[own]:
-                place += 1
-            for column in range(tallies.shape[1]):
-                joined_tallies[place, first_column + column] = tallies[own, column]
+        own, stop = starts[query], starts[query + 1]
+        for place in range(joined_starts[query], joined_starts[query + 1]):
+            while own < stop and ids[own] < joined_ids[place]:
+                own += 1
+            if own < stop and ids[own] == joined_ids[place]:
+                for column in range(tallies.shape[1]):
+                    joined_tallies[place, first_column + column] = tallies[own, column]

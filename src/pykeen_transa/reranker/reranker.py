@@ -48,10 +48,9 @@ class Reranker:
         """Score (n, 3) triples."""
         anchors, rows, candidates = graph.from_cheaper_end(triples).T  # Both ends give the same score.
         scores = torch.empty(len(triples), dtype=torch.float32)
-        for scored in self.batches(model, graph, anchors, rows):
-            numbers, places = scored.batch.queries.numbers, scored.batch.queries.places
-            tallies = scored.batch.queries.tallies_of(places, candidates[numbers])
-            scores[numbers] = scored.scores(places, candidates[numbers], tallies)
+        for batch in self.extractor.batches(model, graph, anchors, rows, wanted=candidates):
+            numbers, places = batch.queries.numbers, batch.queries.places
+            scores[numbers] = ScoredBatch(self, batch).listed[batch.queries.find(places, candidates[numbers])]
         return scores
 
     def batches(self, model: AnyModel, graph: GraphIndex, anchors: Tensor, rows: Tensor) -> Iterator[ScoredBatch]:
@@ -104,24 +103,19 @@ class ScoredBatch:
     reranker: Reranker
     batch: FeatureBatch
 
-    def scores(self, places: Tensor, candidates: Tensor, tallies: Tensor) -> Tensor:
-        """Score candidates of the distinct queries at `places`."""
-        weights, columns = self.reranker.weights, self.reranker.extractor.columns
-        scores, relations = tallies.new_empty(len(places)), relation_of(self.batch.queries.rows)[places]
-        for start in range(0, len(places), _CHUNK):
+    @cached_property
+    def listed(self) -> Tensor:
+        """The scores of all candidates that the batch lists."""
+        queries, weights, columns = self.batch.queries, self.reranker.weights, self.reranker.extractor.columns
+        scores, relations = queries.tallies.new_empty(len(queries.ids)), relation_of(queries.rows)[queries.owners]
+        for start in range(0, len(scores), _CHUNK):
             part = slice(start, start + _CHUNK)
-            features = self.batch.features(places[part], candidates[part], tallies[part])
+            features = self.batch.features(queries.owners[part], queries.ids[part], queries.tallies[part])
             runs, lengths = relations[part].unique_consecutive(return_counts=True)
             pieces = zip(runs[:, None], features.split(lengths.tolist()), strict=True)
             scores[part] = torch.cat([weights.scores(own[None], run, columns)[0] for run, own in pieces])
             scores[part] += self.reranker.both_new[relations[part]] * features[:, columns.no_facts].prod(dim=1)
         return scores
-
-    @cached_property
-    def listed(self) -> Tensor:
-        """The scores of all candidates that the pair families list."""
-        queries = self.batch.queries
-        return self.scores(queries.owners, queries.ids, queries.tallies)
 
     def search_offsets(self, listed_scores: Tensor) -> ScoreOffsets:
         """State the distinct queries' scores for the engine, given those of the listed candidates."""

@@ -49,6 +49,17 @@ class AnswerIndex:
         starts, stops = (torch.searchsorted(self._codes, code) for code in (lowest, lowest + self._entities))
         return IdLists(starts, stops, self._answers)
 
+    def pairs(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Return, on the CPU, all known answers in turn: the number of the query, and the query with that answer."""
+        owners, places = self.of(queries.to(self._codes.device)).entries()
+        return owners.cpu(), torch.column_stack([queries[owners.cpu(), :2], self._answers[places].cpu()])
+
+    def mean_answers(self) -> Tensor:
+        """Return, for each row, the mean number of answers of its queries that have any."""
+        queries, counts = (self._codes // self._entities).unique_consecutive(return_counts=True)
+        rows = (queries % self._rows).cpu()
+        return rows.bincount(counts.cpu().double(), self._rows) / rows.bincount(minlength=self._rows)
+
     def contains(self, queries: Tensor) -> Tensor:
         """Say which of the (n, 3) queries have a known answer in their last column."""
         codes = self._code(*queries.to(self._codes.device).unbind(dim=1))
