@@ -44,9 +44,9 @@ def test_added_triples_move_no_others(seed, entities):
     assert len(small.training[:, ::2].unique()) == len(small.labels.entities)
 
 
-def test_lots_are_the_same_on_every_machine_and_in_every_release():
+def test_hashes_are_the_same_on_every_machine_and_in_every_release():
     splits = Splits.make([["a", "r", "b"], ["北京", "r", "a"]])
-    assert hold_out.draw_lots(splits.training, splits.labels, 1).tolist() == pytest.approx([0.04604427, 0.53547788])
+    assert hold_out.split_hashes(splits.training, splits.labels, 1).tolist() == pytest.approx([0.04604427, 0.53547788])
 
 
 @pytest.mark.parametrize("share", [1, 0.92])

@@ -27,7 +27,7 @@ from .training.monitor import Monitor, train_to_the_end
 logger = logging.getLogger(__name__)
 
 #: Without held-out triples, a first run takes this share of the epochs.
-_REHEARSED_SHARE = 1 / 3
+_CALIBRATION_SHARE = 1 / 3
 
 
 def fit(
@@ -130,7 +130,7 @@ def carry_out(
     monitor = Monitor(plan, splits.for_training(), None if destination is None else destination.checkpoint)
     if saved is not None:
         monitor.resume(saved)
-    rehearsed = _rehearse(plan, splits, device, progress)
+    calibrated = _calibration_run(plan, splits, device, progress)
     interrupted = False
     try:
         monitor.train(device, "Training", progress)
@@ -142,7 +142,7 @@ def carry_out(
     with holding_back_ctrl_c("Finishing the model") as pressed:
         model, report = monitor.best_model(), monitor.report() | {"hold_out": plan.hold_out}
         fitted = calibrate_and_measure(
-            model, splits, report, evidence=plan.evidence, words=plan.words, like=rehearsed, progress=progress
+            model, splits, report, evidence=plan.evidence, words=plan.words, like=calibrated, progress=progress
         )
         trained = TrainedTransA.of(fitted)
         if destination is not None:
@@ -158,17 +158,17 @@ def carry_out(
     return trained
 
 
-def _rehearse(plan: Plan, splits: Splits, device: str | None, progress: bool) -> Fitted | None:
+def _calibration_run(plan: Plan, splits: Splits, device: str | None, progress: bool) -> Fitted | None:
     """For a run without validation triples, return a shorter run's model that had some, if the graph can spare any.
 
     A model scores its own training triples too well, so thresholds chosen on those would call most new facts false.
     """
     if plan.hold_out or is_seen(splits.validation).any():
         return None
-    if (drawn := splits.for_rehearsal(plan.split_seed)) is None:
+    if (drawn := splits.for_calibration(plan.split_seed)) is None:
         return None
-    options = settings.override(plan.options, None, math.ceil(_REHEARSED_SHARE * plan.epochs), None)
-    model = train_to_the_end(options, drawn.for_training(), device, "Rehearsing", progress)
+    options = settings.override(plan.options, None, math.ceil(_CALIBRATION_SHARE * plan.epochs), None)
+    model = train_to_the_end(options, drawn.for_training(), device, "Calibrating", progress)
     return calibrate_and_measure(model, drawn, {}, evidence=plan.evidence, words=plan.words, metrics=False)
 
 

@@ -26,7 +26,7 @@ def hold_out(triples: Tensor, labels: Labels, seed: int, with_testing: bool) -> 
 
     They are in the order of their hashes, so any first few are a fair sample. The triples must be distinct.
     """
-    hashes = draw_lots(first_statements(triples, len(labels.relations)), labels, seed)
+    hashes = split_hashes(first_statements(triples, len(labels.relations)), labels, seed)
     spare = np.flatnonzero((hashes < 2 * SHARE) & ~np.isin(hashes, _highest_hashes(triples.numpy(), hashes)))
     spare = spare[np.argsort(hashes[spare], kind="stable")]
     testing, validation = spare[(hashes[spare] < SHARE) & with_testing], spare[hashes[spare] >= SHARE]
@@ -38,7 +38,7 @@ def hold_out(triples: Tensor, labels: Labels, seed: int, with_testing: bool) -> 
     return validation, testing
 
 
-def draw_lots(triples: Tensor, labels: Labels, seed: int) -> np.ndarray:
+def split_hashes(triples: Tensor, labels: Labels, seed: int) -> np.ndarray:
     """Return each triple's hash, which is the same in every graph that has the triple."""
     entities, relations = (
         pd.util.hash_array(x.to_numpy(), categorize=False) for x in (labels.entities, labels.relations)
@@ -61,3 +61,6 @@ def _highest_hashes(triples: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     np.maximum.at(entities, triples[:, 2], hashes)
     highest = np.concatenate([entities, relations])
     return np.unique(highest[highest < 2 * SHARE])
+
+
+draw_lots = split_hashes

@@ -149,7 +149,7 @@ class Splits:
         splits = self.holding_out(*drawing.hold_out(self.training, self.labels, seed, with_testing))
         return replace(splits, testing_drawn=True) if with_testing else splits
 
-    def for_rehearsal(self, seed: int) -> Self | None:
+    def for_calibration(self, seed: int) -> Self | None:
         """Return splits with drawn validation triples in place of none, if the graph can spare any."""
         drawn = self.with_drawn_parts(seed, with_testing=False)
         # The false triples were measured out for all training triples, and now stand beside far fewer.
@@ -164,7 +164,7 @@ class Splits:
         usable = usable[~is_among(usable, torch.cat([self.known, self.false]))]
         if left_out := len(false) - len(usable):
             logger.warning("Left out %d false triples that repeat, are also true, or have an unknown label.", left_out)
-        hashes = drawing.draw_lots(usable, self.labels, seed)
+        hashes = drawing.split_hashes(usable, self.labels, seed)
         order = np.argsort(hashes)
         usable, hashes = usable[order], hashes[order]
         needs_some = len(self.testing) > 0 and len(self.false_testing) == 0

@@ -59,7 +59,7 @@ def weighed_anew(
 ) -> Fitted:
     """Weigh the evidence without training. For want of validation triples, hide training ones and ignore the model."""
     like, words = None, report["words"]
-    if not is_seen(splits.validation).any() and (drawn := splits.for_rehearsal(seed=0)) is not None:
+    if not is_seen(splits.validation).any() and (drawn := splits.for_calibration(seed=0)) is not None:
         model, texts = _with_words(model, splits, words, report)
         scorer, classifier = CalibratedScorer.fit(model, drawn, evidence=True, texts=texts, blind=True)
         like = Fitted(model, drawn, classifier, {"thresholds_from": "validation"}, scorer.reranker)

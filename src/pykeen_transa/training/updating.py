@@ -101,9 +101,10 @@ def starting_point(model: Tables, splits: Splits, new: Tensor, had_facts: Tensor
     rows = len(splits.labels.relations)
     if model.use_inverse_triples:
         new, rows = inverses.both_directions(new), inverses.row_of(rows)
-    entities, placed = _with_mean_rows(model.entity_vectors.cpu(), len(splits.labels.entities))
-    by_words, placed[: len(had_facts)] = entities[: len(had_facts)][~had_facts], had_facts
-    is_old = placed.clone()
+    entities, is_old = _with_mean_rows(model.entity_vectors.cpu(), len(splits.labels.entities))
+    without_facts = (~had_facts).nonzero()[:, 0]
+    is_old[without_facts] = False
+    by_words, placed = entities[without_facts], is_old.clone()
     relations, learned = _with_mean_rows(model.relation_vectors.cpu(), rows)
     weights, _ = _with_mean_rows(model.metric_weights.cpu(), rows)
     if weights.ndim == 3:  # Rounding may leave a mean of symmetric matrices asymmetric.
@@ -116,8 +117,7 @@ def starting_point(model: Tables, splits: Splits, new: Tensor, had_facts: Tensor
         forward = placed[heads]
         places = torch.where(forward[:, None], entities[heads] + relations[kinds], entities[tails] - relations[kinds])
         _set_means(entities, placed, torch.where(forward, tails, heads), places)
-    waiting = (~had_facts).nonzero()[:, 0]
-    entities[waiting] = (entities[waiting] + by_words) / 2
+    entities[without_facts] = (entities[without_facts] + by_words) / 2
     entities[~is_old] = spread_out(entities[~is_old], entities[is_old])
     return entities, relations, weights
 

@@ -53,7 +53,7 @@ def warm_start(
         ``warm_start(loaded, training)`` is enough.
     :param training: The triples that TransA will be trained on; by default ``trained_on``.
     """
-    source = model.model if isinstance(model, Fitted) else model
+    source: Any = model.model if isinstance(model, Fitted) else model
     options = _matching_options(source)
     training = trained_on if training is None else training
     if training is None:
