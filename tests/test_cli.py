@@ -12,7 +12,7 @@ from helpers import run_python
 from pykeen.datasets import Nations
 from pykeen.datasets.nations import NATIONS_TRAIN_PATH
 
-from pykeen_transa import fit, load
+from pykeen_transa import TrainedTransA, fit, load
 from pykeen_transa.cli import as_options, main
 from pykeen_transa.training import configs
 
@@ -118,6 +118,13 @@ def test_discover_similar_and_classify_equal_their_python_twins(fitted):
     result = run("classify", model, NATIONS_TRAIN_PATH, "--true-share", 0.1, "--format", "json")
     assert f"trained on {len(trained.splits.training):,} of these rows" in result.stderr
     assert json.loads(result.stdout)[0]["probability"] == trained.classify(NATIONS_TRAIN_PATH, 0.1)["probability"][0]
+
+
+def test_discover_may_be_exact(monkeypatch):
+    asked, discover = [], TrainedTransA.discover
+    monkeypatch.setattr(TrainedTransA, "discover", lambda self, **given: asked.append(given) or discover(self, **given))
+    assert as_json("discover", MODEL, "-k", 2, "--exact") == as_json("discover", MODEL, "-k", 2)
+    assert [given["exact"] for given in asked] == [True, False]
 
 
 def test_a_true_false_column_from_standard_input_and_the_advice_that_leads_there(tmp_path):

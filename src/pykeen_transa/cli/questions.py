@@ -73,6 +73,7 @@ def classify(model: Path, device: str, triples: Path, true_share: float, layout:
 @click.option("--heads", type=FILE_OR_INPUT, help="A file of the heads to choose from, one on each line.")
 @click.option("--tails", type=FILE_OR_INPUT, help="The same for the tails.")
 @click.option("-k", type=int, default=100, show_default=True, help="How many triples.")
+@click.option("--exact", is_flag=True, help="Ask every query of a large search, which is slower but misses nothing.")
 @options.any_type
 @options.reasons
 @options.model
