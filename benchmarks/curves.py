@@ -19,10 +19,10 @@ from pykeen.models import Model, RotatE
 from pykeen.training.callbacks import TrainingCallback
 from search import load
 
-from pykeen_transa.core.inverses import row_of
+from pykeen_transa.core.inverses import directed, row_of
 from pykeen_transa.core.irreflexive import irreflexive_relations
 from pykeen_transa.graph.splits import Splits
-from pykeen_transa.search.known import KnownAnswers
+from pykeen_transa.search.known import AnswerIndex
 from pykeen_transa.training import settings
 from pykeen_transa.training.configs import experiment, merged
 from pykeen_transa.training.pipeline import train
@@ -59,7 +59,7 @@ class Curve(TrainingCallback):
         self.ranked = splits.validation[order[:ranked]]
         self.irreflexive = irreflexive_relations(splits.training, len(splits.labels.relations))
         sizes = len(splits.labels.entities), len(splits.labels.relations)
-        self.known = {column: KnownAnswers(splits.known, column, *sizes) for column in (0, 2)}
+        self.known = AnswerIndex(splits.known, *sizes)
         self.points: list[dict[str, float]] = []
         self._used, self._since = 0.0, math.inf
 
@@ -82,7 +82,10 @@ class Curve(TrainingCallback):
             for triples in self.ranked.split(8):
                 scores = _scores(self.model, triples, target)
                 true_scores = scores.gather(1, triples[:, [column]])
-                left_out = self.known[column].of(triples).mask(scores.shape[1])
+                known = self.known.of(directed(triples, inverse=column == 0))
+                owners, places = known.entries()
+                left_out = torch.zeros_like(scores, dtype=torch.bool)
+                left_out[owners, known.ids[places]] = True
                 left_out[torch.arange(len(triples)), triples[:, 2 - column]] |= self.irreflexive[triples[:, 1]]
                 ranks.append(1 + (~(scores < true_scores) & ~left_out).sum(dim=1))
         self.model.train()

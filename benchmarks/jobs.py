@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,24 @@ def scoring(clock: Clock, graph: Graph, dim: int) -> None:
     with torch.inference_mode():
         model.score_t(pairs)
         clock.repeat(lambda: model.score_t(pairs))
+
+
+def triple_scoring(clock: Clock, graph: Graph, dim: int) -> None:
+    training = graph.load().training
+    model = TransA(triples_factory=training, embedding_dim=dim, metric_form="diagonal", random_seed=0).eval()
+    with torch.inference_mode():
+        model.score_hrt(training.mapped_triples)
+        clock.repeat(lambda: model.score_hrt(training.mapped_triples))
+
+
+def stock_evaluation(clock: Clock, graph: Graph) -> None:
+    """Rank by PyKEEN's evaluator in small batches, which is when its memory grows."""
+    dataset = graph.load()
+    model = TransA(triples_factory=dataset.training, embedding_dim=8, random_seed=0)
+    options = {"batch_size": 32, "additional_filter_triples": dataset.validation.mapped_triples, "use_tqdm": False}
+    evaluate = partial(evaluator_resolver.make("rankbased").evaluate, model, **options)
+    evaluate(dataset.testing.mapped_triples[:32])
+    clock.repeat(lambda: evaluate(dataset.testing.mapped_triples))
 
 
 def ranking(clock: Clock, graph: Graph, model: Path, route: str, share: float = 1.0) -> None:
@@ -102,7 +121,7 @@ class _EpochLaps(TrainingCallback):
 def epochs(
     clock: Clock, graph: Graph, model: dict[str, Any], loop: dict[str, Any], batch: int, share: float = 1.0
 ) -> None:
-    """Train with Adam. `model` and `loop` hold a `name` and the options. A `share` keeps that many of the batches."""
+    """Train, by default with Adam. `model` and `loop` hold a `name` and options. `share` keeps some of the batches."""
     whole = graph.load().training
     triples = whole.mapped_triples
     if share < 1:
@@ -113,7 +132,7 @@ def epochs(
     model, loop = dict(model), dict(loop)
     instance = model_resolver.make(model.pop("name"), model, triples_factory=training, random_seed=0)
     options = {"optimizer": "adam", "optimizer_kwargs": {"fused": True}, "automatic_memory_optimization": False}
-    trainer = training_loop_resolver.make(loop.pop("name"), loop | options, model=instance, triples_factory=training)
+    trainer = training_loop_resolver.make(loop.pop("name"), options | loop, model=instance, triples_factory=training)
     trainer.train(training.clone_and_exchange_triples(triples[:64]), 1, batch, use_tqdm=False)
     trainer.train(training, 10**6, batch, continue_training=True, use_tqdm=False, callbacks=_EpochLaps(clock, share))
 

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 
 from tqdm import tqdm
 
-from pykeen_transa.plugin.patches.overhead import low_memory_overhead
+from pykeen_transa.plugin.patches.overhead import hiding_objects_from_collector
 
 
 @dataclass
@@ -26,18 +26,18 @@ class Timing:
 class Clock:
     """A contender sets itself up, and then calls `start` and `stop` around its work until it is ended."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection, self.lap = connection, None
+    def __init__(self, connection: Connection, timer: Callable[[], float]) -> None:
+        self.connection, self.timer, self.lap = connection, timer, None
 
     def start(self) -> None:
         self.connection.send(self.lap)
         self.connection.recv()
-        self.started = time.perf_counter()
+        self.started = self.timer()
 
     def stop(self, share: float = 1.0) -> None:
         """End a lap that did this share of the whole job."""
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        self.lap = Timing((time.perf_counter() - self.started) / share, peak, share < 1)
+        self.lap = Timing((self.timer() - self.started) / share, peak, share < 1)
 
     def repeat(self, work: Callable[[], object], share: float = 1.0) -> None:
         while True:
@@ -46,17 +46,19 @@ class Clock:
             self.stop(share)
 
 
-def _serve(contender: Callable[[Clock], None], connection: Connection) -> None:
+def _serve(contender: Callable[[Clock], None], connection: Connection, timer: Callable[[], float]) -> None:
     logging.disable(logging.WARNING)
     # Some of PyKEEN's progress bars have no switch.
     tqdm.__init__ = partialmethod(tqdm.__init__, disable=True)
     warnings.simplefilter("ignore")
-    # Every contender gets what TransA does to the garbage collector and the heap.
-    with low_memory_overhead():
-        contender(Clock(connection))
+    # Every contender gets what TransA does to the garbage collector.
+    with hiding_objects_from_collector():
+        contender(Clock(connection, timer))
 
 
-def race(contenders: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Timing]:
+def race(
+    contenders: Mapping[str, Callable[[Clock], None]], rounds: int, timer: Callable[[], float] = time.perf_counter
+) -> dict[str, Timing]:
     """Return each contender's median time and peak resident memory."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["pykeen.pipeline", "torch._dynamo"])
@@ -64,7 +66,7 @@ def race(contenders: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict
     try:
         for name, contender in contenders.items():
             connections[name], theirs = context.Pipe()
-            processes.append(context.Process(target=_serve, args=(contender, theirs)))
+            processes.append(context.Process(target=_serve, args=(contender, theirs, timer)))
             processes[-1].start()
             theirs.close()
             connections[name].recv()

@@ -19,6 +19,7 @@ from pykeen.pipeline import pipeline
 from pytorch_lightning.tuner import Tuner
 
 from pykeen_transa import TransAEvaluator, adapting, from_pipeline, recommended_options
+from pykeen_transa.ops import sparse
 from pykeen_transa.plugin.adaptation import Adaptation
 from pykeen_transa.plugin.lightning import ShardedSLCWA, SharedLitModule, TransALightningCallback
 from pykeen_transa.training import settings
@@ -60,6 +61,14 @@ def test_the_shared_module_trains_as_the_pipeline_does_and_gives_a_model_to_answ
     ours = TransAEvaluator().evaluate(module.model, dataset.testing.mapped_triples, additional_filter_triples=known)
     assert ours.get_metric("mrr") == pytest.approx(pipeline(dataset=dataset, **options).get_metric("mrr"), abs=0.05)
     assert len(from_pipeline(model=module.model, training=dataset.training).predict("usa", "embassy", k=2)) == 2
+
+
+def test_a_sparse_module_steps_by_the_adagrad_kernel():
+    assert type(ddp_run.make_shared_module("sparse").configure_optimizers()) is sparse.Adagrad
+
+
+def test_the_fused_step_runs_under_mixed_precision():
+    assert_adapted(ddp_run.train_shared("diagonal", precision="bf16-mixed").model)
 
 
 def test_the_shared_module_refuses_another_loop():

@@ -1,13 +1,14 @@
-"""The check that the matrices fit, and what training does to the heap."""
+"""The check that the matrices fit, and what scoring does to the heap."""
 
 import platform
 
+import psutil
 import pytest
 import torch
-from helpers import random_graph, run_python
+from helpers import random_graph
 
 from pykeen_transa import TransA
-from pykeen_transa.ops import heap
+from pykeen_transa.ops.backends.numba import memory as buffers
 from pykeen_transa.plugin import memory
 
 GROUPS = {
@@ -45,23 +46,13 @@ def test_a_gpu_is_asked_for_its_own_memory(monkeypatch):
     assert memory.available_bytes(torch.device("cuda")) == 120
 
 
-# In a new interpreter, as glibc's thresholds depend on all that has been freed before. This module needs no torch.
-FAULTS = """
-import resource, runpy, sys
-def faults():
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    blocks = [bytearray(2**22) for _ in range(4)]
-    del blocks
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-heap = runpy.run_path(sys.argv[1])
-before = min(faults() for _ in range(3))
-with heap["reusing_freed_blocks"]():
-    during = min(faults() for _ in range(3))
-print(before, during, min(faults() for _ in range(3)))
-"""
-
-
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
-def test_freed_blocks_are_reused_during_the_call_and_no_longer():
-    before, during, after = map(int, run_python(FAULTS, heap.__file__).split())
-    assert 10 * during < min(before, after)
+def test_holes_in_the_heap_go_back_to_the_system(monkeypatch):
+    # Blocks this small come from the heap, where each one that is kept pins those freed below it.
+    blocks = [bytearray(b"x") * 2**16 for _ in range(2000)]
+    kept = blocks[::100]
+    del blocks
+    before = psutil.Process().memory_info().rss
+    monkeypatch.setattr(buffers, "_settled", -(2**40))
+    buffers.release_holes()
+    assert psutil.Process().memory_info().rss < before - 50 * len(kept) * 2**16

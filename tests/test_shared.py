@@ -173,7 +173,7 @@ def test_refusals():
 
 @pytest.mark.parametrize("form", ["full", "diagonal"])
 def test_the_papers_rule_sums_over_the_batchs_own_negatives(form, monkeypatch):
-    monkeypatch.setattr("pykeen_transa.plugin.adaptation._CPU_RESIDUALS", 200)  # Several parts.
+    monkeypatch.setattr("pykeen_transa.plugin.adaptation._CHUNK", 200)  # Several parts.
     graph, options = random_graph(), {"metric_update": "paper", "metric_form": form, "embedding_dim": 5}
     loop, batches = loop_and_batches(graph, options, 20, negatives=7, neighbours=2)
     batch, adaptation = next(iter(batches)), Adaptation(loop.model, graph)

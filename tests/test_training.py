@@ -1,6 +1,7 @@
 """TransA with PyKEEN's unchanged parts."""
 
 import gc
+import multiprocessing
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -154,6 +155,7 @@ RESUMED_RUNS = {
 def run_with_checkpoint(name, directory, epochs):
     options = dict(RESUMED_RUNS[name])
     if name == "large":
+        multiprocessing.set_forkserver_preload(["pykeen.pipeline"])  # Or each epoch's workers would import it anew.
         options["training"] = options["testing"] = random_graph(600, MIN_ENTITIES)
     checkpoint = {"checkpoint_name": name, "checkpoint_directory": directory, "num_workers": options.pop("workers", 0)}
     return train(epochs=epochs, training_kwargs=checkpoint, **options).model

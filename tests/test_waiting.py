@@ -56,8 +56,7 @@ def test_a_step_of_slcwa_downloads_only_in_pykeens_own_code(form, update):
     with simulated_device() as events:
         _, in_steps = train(DEVICE, events, "sLCWA", {}, metric_form=form, metric_update=update, regularizer="powersum")
     if update == "paper":  # PyKEEN shows callbacks the host's batch, so that rule uploads it again, with its weights.
-        assert in_steps.pop(("upload", "pykeen_transa", "_add_as_in_paper")) == STEPS
-        assert in_steps.pop(("upload", "pykeen_transa", "add_outer_products_")) == STEPS
+        assert in_steps.pop(("upload", "pykeen_transa", "_add_as_in_paper")) == 2 * STEPS
     # PyKEEN uploads the positives and the negatives, and reads the loss twice.
     assert in_steps == {
         ("upload", "pykeen", "_process_batch_static"): 2 * STEPS,

@@ -33,6 +33,11 @@ class SharedBatch(NamedTuple):
         in_pool = (self.pool == self.barred[..., None]) | (self.pool == self.own[..., :1])
         return torch.cat([self.own_excluded, in_pool], dim=2)
 
+    def own_triples(self) -> Tensor:
+        """Return the (s, b, 1 + k, 3) triples that the queries make with their own candidates."""
+        triples = torch.stack(torch.broadcast_tensors(self.anchors[..., None], self.rows[..., None], self.own), dim=3)
+        return torch.cat([triples[:1], triples[1:].flip(3)])
+
     def part(self, start: int, stop: int) -> SharedBatch:
         """Return some of each side's queries."""
         *by_query, pool, offsets = self

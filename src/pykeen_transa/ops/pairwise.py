@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from . import diagonal
 from .backends import formula
+from .backends.torch import diagonal
 from .backends.torch import pairwise as tiled
 from .dispatch import Backend, choose_backend
+lazy from .backends.numba import pairwise as numba_kernel
+lazy from .backends.triton import pairwise as triton_kernels
 
 
 def pairwise_distances(
@@ -30,47 +32,21 @@ def pairwise_distances(
         return formula.distances(queries[:, None] - candidates, rows[:, None], metric, metric_gradient)
     if metric.ndim == 2:
         return diagonal.pairwise_distances(queries, rows, metric, candidates, metric_gradient)
-    if not torch.is_grad_enabled():
-        return _distances(queries, rows, metric, candidates, backend)
-    return _PairwiseDistances.apply(queries, rows, metric, candidates, metric_gradient, backend)
-
-
-def _distances(queries: Tensor, rows: Tensor, matrices: Tensor, candidates: Tensor, backend: Backend) -> Tensor:
-    if backend is Backend.TRITON:
-        from .backends.triton import pairwise as kernels
-
-        return kernels.distances(queries, rows, matrices, candidates)
-    # A lone query gains little from the kernel, and a one-off prediction should not wait for it to load.
-    if backend is Backend.NUMBA and len(queries) > 1:
-        from .backends.numba.pairwise import distances
-
-        return distances(queries, rows, matrices, candidates)
-    return tiled.distances(queries, rows, matrices, candidates)
+    return _PairwiseDistances.apply(backend, metric_gradient, queries, rows, metric, candidates)
 
 
 class _PairwiseDistances(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        queries: Tensor,
-        rows: Tensor,
-        matrices: Tensor,
-        candidates: Tensor,
-        metric_gradient: Tensor | None,
-        backend: Backend,
-    ) -> Tensor:
-        ctx.save_for_backward(queries, rows, matrices, candidates)
-        ctx.metric_gradient, ctx.backend = metric_gradient, backend
-        return _distances(queries, rows, matrices, candidates, backend)
+    def forward(ctx: Any, backend: Backend, metric_gradient: Tensor | None, *operands: Tensor) -> Tensor:
+        ctx.save_for_backward(*operands)
+        ctx.metric_gradient, ctx.kernels = metric_gradient, triton_kernels if backend is Backend.TRITON else tiled
+        # A lone query gains little from Numba's kernel, and a one-off prediction should not wait for it to load.
+        if backend is Backend.NUMBA and len(operands[0]) > 1:
+            return numba_kernel.distances(*operands)
+        return ctx.kernels.distances(*operands)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        queries, rows, matrices, candidates = ctx.saved_tensors
-        gradients = tiled.gradients
-        if ctx.backend is Backend.TRITON:
-            from .backends.triton import pairwise as kernels
-
-            gradients = kernels.gradients
-        for_queries, for_candidates = gradients(queries, rows, matrices, candidates, weights, ctx.metric_gradient)
-        return for_queries, None, None, for_candidates, None, None
+        for_queries, for_candidates = ctx.kernels.gradients(*ctx.saved_tensors, weights, ctx.metric_gradient)
+        return None, None, for_queries, None, None, for_candidates

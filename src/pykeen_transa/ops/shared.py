@@ -46,4 +46,6 @@ def fused_cross_entropy(
     if not isinstance(entities, Tensor):
         entities = entities(torch.cat(places))
         places = list(torch.arange(len(entities)).split([len(ids) for ids in places]))
-    return kernel.CrossEntropy.apply(entities, translations, metric_gradient, places, batch, metric, power_norm, factor)
+    operands = entities.float(), translations, metric_gradient, places, batch, metric
+    with torch.autocast("cpu", enabled=False):  # The kernel reads only float32.
+        return kernel.CrossEntropy.apply(*operands, power_norm, factor)

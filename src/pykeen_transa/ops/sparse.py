@@ -7,11 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from .dispatch import Backend, choose_backend
+lazy from .backends.numba import rows as kernels
 
 
 def with_distinct_rows(gradient: Tensor) -> Tensor:
-    """Coalesce a sparse gradient. Autograd forgets that ours already are, and checking is cheaper than sorting."""
-    rows = gradient._indices()[0]
+    """Coalesce a gradient on the CPU. Autograd forgets that ours already are, and checking is cheaper than sorting."""
+    rows = gradient._indices().numpy()[0]
     return gradient._coalesced_(True) if (rows[1:] > rows[:-1]).all() else gradient.coalesce()
 
 
@@ -25,9 +26,7 @@ def touched_rows(gradient: Tensor) -> Tensor | None:
 def normalize_rows_(table: Tensor, rows: Tensor | None) -> None:
     """Scale the `touched_rows` of a table to unit length."""
     if _kernels_can_change(table, len(table)):
-        from .backends.numba.rows import normalize_
-
-        normalize_(table, torch.arange(len(table)) if rows is None else rows)
+        kernels.normalize_(table, torch.arange(len(table)) if rows is None else rows)
     elif rows is None:
         functional.normalize(table, out=table)
     else:
@@ -37,8 +36,7 @@ def normalize_rows_(table: Tensor, rows: Tensor | None) -> None:
 class Adagrad(torch.optim.Adagrad):
     """Torch's Adagrad, with a kernel for the sparse steps of a large graph. The arithmetic and the state are the same.
 
-    Torch's dozen sparse operations take as long as the rest of a step. The name must stay, as PyKEEN's checkpoints
-    hash the optimizer's repr.
+    The name must stay, as PyKEEN's checkpoints hash the optimizer's repr.
     """
 
     def _init_group(self, group: dict[str, Any], *arguments: Any) -> Any:
@@ -59,14 +57,11 @@ class Adagrad(torch.optim.Adagrad):
         return squares is not None and all(_kernels_can_change(each, num_entities) for each in (parameter, squares))
 
     def _step_rows(self, table: Any, group: dict[str, Any]) -> None:
-        from .backends.numba.rows import adagrad_
-
         state = self.state[table]
         rate = float(group["lr"] / (1 + state["step"].item() * group["lr_decay"]))
         state["step"] += 1
-        adagrad_(
-            table, state["sum"], with_distinct_rows(table.grad), -rate if group["maximize"] else rate, group["eps"]
-        )
+        rate = -rate if group["maximize"] else rate
+        kernels.adagrad_(table, state["sum"], with_distinct_rows(table.grad), rate, group["eps"])
 
 
 def _kernels_can_change(table: Tensor, num_entities: int) -> bool:

@@ -15,15 +15,15 @@ from ..core.inverses import both_directions
 from ..core.update import require_finite
 from ..ops.negatives import SharedBatch
 from ..ops.pairwise import pairwise_distances
-from ..ops.triples import add_outer_products_, residual_distances
+from ..ops.triples import triple_distances
 from .memory import require_room_for_matrices
 from .model import TransA
 from .representations import is_plain_table, vectors_of
 
 #: Losses that want true triples to score 0 or above, which no distance does.
 _AIM_AT_ZERO = PointwiseLoss, AdversarialBCEWithLogitsLoss
-#: Entries of a shared batch's own residuals that a CPU holds at a time. More would fall out of its cache.
-_CPU_RESIDUALS = 2**19
+#: Residual entries that the paper's rule holds at a time.
+_CHUNK = 2**21
 
 
 class Adaptation:
@@ -73,10 +73,7 @@ class Adaptation:
             self._add_as_in_paper(batch["positives"], batch["negatives"], batch.get("masks"))
             self._saw_negatives = True
         if self.rule.update == "paper" and isinstance(batch, SharedBatch):
-            queries, entries = batch.anchors.shape[1], batch.own[:, 0].numel() * self.model.metric_weights.shape[-1]
-            size = max(1, _CPU_RESIDUALS // entries) if batch.own.is_cpu else queries
-            for start in range(0, queries, size):
-                self._add_shared_as_in_paper(batch.part(start, start + size))
+            self._add_shared_as_in_paper(batch)
             self._saw_negatives = True
         if self.rule.update == "step":
             self._batches += 1
@@ -127,35 +124,40 @@ class Adaptation:
         self._add_as_in_paper(self.triples, *self._sampler.sample(self.triples))
 
     def _add_as_in_paper(self, positives: Tensor, negatives: Tensor, kept: Tensor | None) -> None:
-        model, totals = self.model, self.outer_products
         kept = torch.ones_like(negatives[..., 0]) if kept is None else kept
-        weights = _paper_weights(kept.to(totals.dtype))
-        triples = torch.cat([positives[:, None], negatives], dim=1).view(-1, 3).to(totals.device)
-        representation = model.entity_representations[0]
-        if is_plain_table(representation):
-            entities = model.entity_vectors
-        else:  # Each vector may be costly, so the triples are renumbered to a table of their own entities.
-            ids, triples[:, ::2] = triples[:, ::2].unique(return_inverse=True)
-            entities = vectors_of(representation, ids)
-        add_outer_products_(totals, entities, model.relation_vectors, model.metric_weights, triples, weights.view(-1))
+        triples = torch.cat([positives[:, None], negatives], dim=1).to(self.outer_products.device)
+        self._add_outer_products(triples, _paper_weights(kept.to(self.outer_products)))
 
     @torch.enable_grad()
     def _add_shared_as_in_paper(self, batch: SharedBatch) -> None:
-        """The paper's G is the gradient of its weighted distances, so a backward pass through them adds it."""
         model, totals, rows = self.model, self.outer_products, batch.rows.flatten()
-        representation = model.entity_representations[0]
-        anchors, own, pool = (
-            vectors_of(representation, ids).detach() for ids in (batch.anchors, batch.own, batch.pool)
-        )
+        weights = _paper_weights((~batch.excluded()).flatten(0, 1).to(totals))
+        own_weights, pool_weights = weights.tensor_split([batch.own.shape[2]], dim=1)
+        self._add_outer_products(batch.own_triples(), own_weights)
+
+        anchors, pool = (vectors_of(model.entity_representations[0], ids) for ids in (batch.anchors, batch.pool))
         translations = model.relation_vectors.detach()[batch.rows]
         translations[1:] *= -1  # These queries ask for heads.
-        # A full W gets its sums from the queries' backward pass. A diagonal one has a pass of its own.
-        queries = (anchors + translations).flatten(0, 1).requires_grad_(self.rule.form == "full")
-        residuals = (queries[:, None] - own.flatten(0, 1)).flatten(0, 1)
-        to_own = residual_distances(residuals, rows.repeat_interleave(own.shape[2]), model.metric_weights, totals)
-        to_pool = pairwise_distances(queries, rows, model.metric_weights, pool, totals, num_entities=model.num_entities)
-        kept = ~batch.excluded().flatten(0, 1)
-        torch.cat([to_own.view(len(rows), -1), to_pool], dim=1).backward(_paper_weights(kept.to(totals.dtype)))
+        queries = (anchors + translations).flatten(0, 1).requires_grad_()
+        distances = pairwise_distances(
+            queries, rows, model.metric_weights, pool, totals, num_entities=model.num_entities
+        )
+        distances.backward(pool_weights)
+
+    @torch.enable_grad()
+    def _add_outer_products(self, triples: Tensor, weights: Tensor) -> None:
+        """Add each triple's weight * a a', by a backward pass: it is the gradient of its weighted distance."""
+        model, triples = self.model, triples.view(-1, 3)
+        representation = model.entity_representations[0]
+        if is_plain_table(representation):
+            entities = model.entity_vectors.detach()
+        else:  # Each vector may be costly, so the triples are renumbered to a table of their own entities.
+            ids, triples[:, ::2] = triples[:, ::2].unique(return_inverse=True)
+            entities = vectors_of(representation, ids)
+        tables = entities, model.relation_vectors.detach().requires_grad_(), model.metric_weights
+        size = max(1, _CHUNK // entities.shape[1])
+        for chunk, own_weights in zip(triples.split(size), weights.flatten().split(size), strict=True):
+            triple_distances(*tables, chunk, self.outer_products).backward(own_weights)
 
 
 def _paper_weights(kept: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
 
+from ..ops import sparse
 from ..ops.negatives import PoolOptions, SharedBatch
 from .adaptation import Adaptation
 from .model import TransA
@@ -68,6 +69,8 @@ class SharedLitModule(LitModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
+        if type(optimizer) is torch.optim.Adagrad and isinstance(self.model, TransA) and self.model.sparse:
+            optimizer.__class__ = sparse.Adagrad
         scheduler = lr_scheduler_resolver.make_safe(self.lr_scheduler, self.lr_scheduler_kwargs, optimizer=optimizer)
         return optimizer if scheduler is None else ([optimizer], [scheduler])
 

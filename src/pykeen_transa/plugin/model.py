@@ -335,10 +335,10 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
             entity.regularize(heads)
             relation.regularize(relations)
             entity.regularize(tails)
-        triples = torch.stack(torch.broadcast_tensors(heads, relations, tails), dim=-1)
+        ids = torch.stack(torch.broadcast_tensors(heads, relations, tails))
         tensors = entity.weight, relation.weight, self.metric_weights
-        distances = triple_distances(*tensors, triples.view(-1, 3), self._metric_gradient(), self.sparse)
-        return distances.view(triples.shape[:-1])
+        distances = triple_distances(*tensors, ids.view(3, -1).T, self._metric_gradient(), self.sparse)
+        return distances.view(ids.shape[1:])
 
     def _distances_from_representations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         entity, relation = self._entity_and_relation()
@@ -373,12 +373,9 @@ class TransA(ERModel[Tensor, tuple[Tensor, Tensor], Tensor]):
     def _to_scores(self, distances: Tensor, mode: InductiveMode | None) -> Tensor:
         if mode is not None:
             raise ValueError(f"TransA does not support the inductive mode {mode!r}")
-        self._watch(distances)
-        return to_scores(distances, self.interaction.power_norm)
-
-    def _watch(self, distances: Tensor) -> None:
         if self._must_adapt() and not torch_is_recording():
             self.supervision.watch(distances, self)
+        return to_scores(distances, self.interaction.power_norm)
 
     def _must_adapt(self) -> bool:
         return self.training and torch.is_grad_enabled() and self.metric_rule.update != "fixed"

@@ -148,16 +148,12 @@ def _fused_loss(model: TransA, batch: SharedBatch, factor: float) -> Tensor:
 
 def _scores(model: Model, batch: SharedBatch, mode: InductiveMode | None) -> Tensor:
     """Return the scores of `batch.own` and then of `batch.pool`."""
-    scores = []
-    for asks_for_heads, (anchors, rows, own) in enumerate(zip(batch.anchors, batch.rows, batch.own, strict=True)):
-        triples = torch.stack(torch.broadcast_tensors(anchors[:, None], rows[:, None], own), dim=2).flatten(0, 1)
-        own_scores = model.score_hrt(triples.flip(1) if asks_for_heads else triples, mode=mode)
-        if asks_for_heads:
-            pool_scores = model.score_h(torch.stack([rows, anchors], dim=1), heads=batch.pool, mode=mode)
-        else:
-            pool_scores = model.score_t(torch.stack([anchors, rows], dim=1), tails=batch.pool, mode=mode)
-        scores.append(torch.cat([own_scores.view_as(own), pool_scores], dim=1))
-    return torch.stack(scores)
+    own_scores = [model.score_hrt(side.flatten(0, 1), mode=mode) for side in batch.own_triples()]
+    pairs = torch.stack([batch.anchors, batch.rows], dim=2)
+    pool_scores = [model.score_t(pairs[0], tails=batch.pool, mode=mode)]
+    if len(pairs) > 1:
+        pool_scores.append(model.score_h(pairs[1].flip(1), heads=batch.pool, mode=mode))
+    return torch.cat([torch.stack(own_scores).view_as(batch.own), torch.stack(pool_scores)], dim=2)
 
 
 training_loop_resolver.register(SharedTrainingLoop, raise_on_conflict=False)

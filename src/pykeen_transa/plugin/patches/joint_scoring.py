@@ -1,6 +1,6 @@
 """Lets sLCWA score a step's positives and negatives in one call.
 
-PyKEEN makes two. Each then yields a gradient for the whole table, and filling and adding those takes a tenth of a step.
+PyKEEN makes two. Each then yields a gradient for the tables, and making and adding those slows a small batch most.
 """
 
 from collections.abc import Iterator

@@ -41,7 +41,7 @@ def _train_with_callback(self: TrainingLoop, *args: Any, **kwargs: Any) -> list[
             stack.enter_context(sparse_steps.using_adagrad_kernel(self))
         stack.enter_context(ours.during_run(models, options["triples_factory"]))
         stack.enter_context(joint_scoring.scoring_in_one_call(self))
-        stack.enter_context(overhead.low_memory_overhead())
+        stack.enter_context(overhead.hiding_objects_from_collector())
         return _train(**options)
 
 

@@ -7,25 +7,9 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...heap import release_holes
-from .memory import empty
-from .simd import (
-    LANES,
-    ROWS,
-    Pointer,
-    Vector,
-    absolute,
-    at,
-    block_product,
-    inline,
-    kernel,
-    load,
-    multiply_add,
-    round_up,
-    splat,
-    store,
-    store_within,
-)
+from . import simd
+from .memory import empty, release_holes
+from .simd import LANES, ROWS, Pointer, Vector, at, inline, kernel, load, multiply_add, splat, store
 from .threads import run_in_parts
 
 #: Tiles that stay in cache while all queries pass over them.
@@ -52,27 +36,20 @@ def distances(queries: Tensor, relations: Tensor, matrices: Tensor, candidates: 
 def pack_triangles(matrices: Tensor) -> Tensor:
     """Fold each W into the upper triangle U with a' U a = a' W a, as (matrices, row blocks, d, ROWS)."""
     count, dim, _ = matrices.shape
-    upper = pad(matrices.triu() + matrices.mT.triu(1), (0, 0, 0, round_up(dim, ROWS) - dim))
+    upper = pad(matrices.triu() + matrices.mT.triu(1), (0, 0, 0, simd.round_up(dim, ROWS) - dim))
     return upper.view(count, upper.shape[1] // ROWS, ROWS, dim).mT.contiguous()
-
-
-@inline
-def put_in_lane(tile: Pointer, lane: int, row: Pointer, dim: int) -> None:
-    """Copy a candidate into one lane of a tile."""
-    for j in range(dim):
-        tile[j * LANES + lane] = row[j]
 
 
 @inline
 def tile_distances(query: Pointer, tile: Pointer, triangle: Pointer, dim: int, a: Pointer) -> Vector:
     """Return the distances from a query to a tile's candidates. `a` is scratch for dim vectors."""
     for j in range(dim):
-        store(a, j * LANES, absolute(splat(query[j]) - load(tile, j * LANES)))
+        store(a, j * LANES, simd.absolute(splat(query[j]) - load(tile, j * LANES)))
     f, whole = splat(0), dim // ROWS * ROWS
     for i in range(0, whole, ROWS):
         block, rest, skipped = at(triangle, i * dim + i * ROWS), at(a, i * LANES), ROWS - 1
         # A block's first columns are partly below the diagonal, so each row adds its share of those by itself.
-        y = block_product(at(block, skipped * ROWS), 1, ROWS, at(rest, skipped * LANES), LANES, dim - i - skipped)
+        y = simd.block_product(at(block, skipped * ROWS), 1, ROWS, at(rest, skipped * LANES), LANES, dim - i - skipped)
         own = splat(0)
         for row in range(ROWS):
             own = multiply_add(_add_columns(y[row], block, rest, row, skipped), load(rest, row * LANES), own)
@@ -109,9 +86,11 @@ def _distances(
         size = min(_TILES * LANES, high - first)
         for i in range((size + LANES - 1) // LANES * LANES):
             row = at(candidates, (first + min(i, size - 1)) * dim)
-            put_in_lane(at(tiles, i // LANES * LANES * dim), i % LANES, row, dim)
+            lane = at(tiles, i // LANES * LANES * dim + i % LANES)
+            for j in range(dim):
+                lane[j * LANES] = row[j]
         for q in order:
             query, triangle = at(queries, q * dim), at(triangles, slots[q] * triangles.shape[1] * dim * ROWS)
             for i in range(0, size, LANES):
                 f = tile_distances(query, at(tiles, i * dim), triangle, dim, a)
-                store_within(at(out, q * count + first), i, size, f)
+                simd.store_within(at(out, q * count + first), i, size, f)

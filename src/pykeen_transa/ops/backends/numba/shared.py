@@ -15,31 +15,10 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
 from ...negatives import SharedBatch
+from . import simd
 from .memory import empty
-from .simd import (
-    LANES,
-    ROWS,
-    Pointer,
-    Vector,
-    add_within,
-    at,
-    block_product,
-    inline,
-    kernel,
-    lane,
-    load,
-    load_within,
-    maximum,
-    multiply_add,
-    prefetch,
-    round_up,
-    splat,
-    square_root,
-    store,
-    store_within,
-    total,
-)
-from .threads import run_in_parts
+from .simd import LANES, ROWS, Pointer, Vector, at, inline, load, load_within, multiply_add, splat, store, total
+from .threads import arrays, run_in_parts
 
 #: Queries in a block; a multiple of ROWS.
 _BLOCK = 96
@@ -124,23 +103,23 @@ def _loss_and_gradients(
         raise IndexError(f"The triples have an entity id outside the model's 0 to {len(vectors) - 1}")
     anchors, own, pool_rows = places
     count, size, dim = len(anchors), len(pool_rows), vectors.shape[1]
-    width, span = round_up(dim, LANES), round_up(size, LANES)
+    width, span = simd.round_up(dim, LANES), simd.round_up(size, LANES)
     rows, slots = batch.rows.flatten().unique(return_inverse=True)
     weights = weights[rows]
     pool = pad(vectors[pool_rows], (0, 0, 0, span - size))
     squares = pool.square()
 
     excluded = batch.own_excluded.flatten(0, 1), torch.stack([batch.barred, batch.own[..., 0]], dim=2).flatten(0, 1)
-    by_query = _arrays(vectors, anchors, own.view(count, -1), translations, slots, weights, *excluded)
+    by_query = arrays(vectors, anchors, own.view(count, -1), translations, slots, weights, *excluded)
     queries = _Queries(batch.anchors.shape[1], *by_query)
     by_entity = pool.view(-1, LANES, dim).mT
     by_dimension = pad(pool, (0, width - dim)).view(span, -1, LANES).transpose(0, 1)
-    packed = _Pool(*_arrays(by_entity, by_dimension, weights @ squares.T, batch.pool, batch.offsets.float()))
+    packed = _Pool(*arrays(by_entity, by_dimension, weights @ squares.T, batch.pool, batch.offsets.float()))
     losses, translation_gradient = empty(count), empty(*translations.shape)
     outputs = losses, empty(count, dim), empty(*queries.own.shape), translation_gradient
     shapes = (len(rows), span), (len(rows), dim), (dim, span)
     by_part = [empty(torch.get_num_threads(), *shape).zero_() for shape in shapes]
-    results = _Results(*_arrays(*outputs, *by_part))
+    results = _Results(*arrays(*outputs, *by_part))
     run_in_parts(
         _step,
         queries,
@@ -160,17 +139,14 @@ def _loss_and_gradients(
     return factor * losses.sum(), rows, vector_gradient, translation_gradient, weight_gradient
 
 
-def _arrays(*tensors: Tensor) -> list[ndarray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
-
-
-@kernel
+@simd.kernel
 def _step(
     part: int, parts: int, scratch: ndarray, queries: _Queries, pool: _Pool, out: _Results, squared: bool, factor: float
 ) -> None:
     count, dim, span = len(queries.slots), queries.weights.shape[1], pool.squares.shape[1]
+    width = len(pool.by_dimension) * LANES
     # A spare vector in each row keeps the rows from sharing the cache's sets.
-    q_step, g_step = len(pool.by_dimension) * LANES + LANES, span + LANES
+    q_step, g_step = width + LANES, span + LANES
     q, u = at(scratch, 0), at(scratch, _BLOCK * q_step)
     pulls, g = at(scratch, 2 * _BLOCK * q_step), at(scratch, 3 * _BLOCK * q_step)
     scratch[:] = 0  # The last block's products read whole groups of rows.
@@ -181,7 +157,7 @@ def _step(
         size = min(_BLOCK, count - first)
         for i in range(size):
             _translate(queries, first + i, at(q, i * q_step), at(u, i * q_step))
-        _multiply(u, q_step, size, pool.by_entity, g, g_step)
+        simd.multiply(u, q_step, size, at(pool.by_entity, 0), dim, span, g, g_step)
 
         for i in range(size):
             query, row, slot = first + i, at(g, i * g_step), queries.slots[first + i]
@@ -196,10 +172,10 @@ def _step(
                 summed = summed + slope
             pool_slopes[i] = total(summed)
 
-        _multiply(g, g_step, size, pool.by_dimension, pulls, q_step)
+        simd.multiply(g, g_step, size, at(pool.by_dimension, 0), span, width, pulls, q_step)
         for j in range(0, span, LANES):
             for k in range(0, dim, ROWS):
-                products = block_product(at(u, k), 1, q_step, at(g, j), g_step, size)
+                products = simd.block_product(at(u, k), 1, q_step, at(g, j), g_step, size)
                 for i in range(min(ROWS, dim - k)):
                     target = at(out.pool, (part * dim + k + i) * span)
                     store(target, j, load(target, j) + products[i])
@@ -217,18 +193,6 @@ def _translate(queries: _Queries, query: int, q: Pointer, u: Pointer) -> None:
         point = multiply_add(sign, load_within(translation, j, dim), load_within(anchor, j, dim))
         store(q, j, point)
         store(u, j, point * load_within(w, j, dim))
-
-
-@inline
-def _multiply(left: Pointer, left_step: int, rows: int, panels: ndarray, out: Pointer, out_step: int) -> None:
-    depth = panels.shape[1]
-    for panel in range(len(panels)):
-        for i in range(0, rows, ROWS):
-            products = block_product(
-                at(left, i * left_step), left_step, 1, at(panels, panel * depth * LANES), LANES, depth
-            )
-            for k in range(ROWS):
-                store(out, (i + k) * out_step + panel * LANES, products[k])
 
 
 @inline
@@ -251,8 +215,8 @@ def _score_pool(
         logits[j] = _EXCLUDED
     squares, scores = at(pool.squares, queries.slots[query] * span), at(logits, 0)
     for j in range(0, span, LANES):
-        f = maximum(multiply_add(splat(-2), load(row, j), own_term + load(squares, j)), floor)
-        distance = f if squared else square_root(f)
+        f = simd.maximum(multiply_add(splat(-2), load(row, j), own_term + load(squares, j)), floor)
+        distance = f if squared else simd.square_root(f)
         store(scores, j, load(scores, j) - distance)
         store(row, j, splat(-1) if squared else splat(-0.5) / distance)
 
@@ -263,7 +227,7 @@ def _score_own(queries: _Queries, query: int, q: Pointer, squared: bool, slopes:
     dim = queries.weights.shape[1]
     w = at(queries.weights, queries.slots[query] * dim)
     for k in range(len(slopes)):
-        prefetch(at(queries.vectors, queries.own[min(query + 1, len(queries.own) - 1), k] * dim), dim)
+        simd.prefetch_row(queries.vectors, queries.own[:, k], query)
         if k and queries.own_excluded[query, k - 1]:
             logits[k], slopes[k] = _EXCLUDED, 0
             continue
@@ -281,10 +245,10 @@ def _softmax(logits: ndarray, span: int, row: Pointer, own_slopes: ndarray, fact
     """Turn the own slopes into g. Return the loss, and the factor that is left to turn the pool's row into g."""
     scores, highest = at(logits, 0), splat(_EXCLUDED)
     for j in range(0, len(logits), LANES):
-        highest = maximum(highest, load(scores, j))
-    top = lane(highest, 0)
+        highest = simd.maximum(highest, load(scores, j))
+    top = simd.lane(highest, 0)
     for j in range(1, LANES):
-        top = max(top, lane(highest, j))
+        top = max(top, simd.lane(highest, j))
 
     summed = splat(0)
     for j in range(0, span, LANES):
@@ -303,7 +267,7 @@ def _softmax(logits: ndarray, span: int, row: Pointer, own_slopes: ndarray, fact
 @inline
 def _exp(x: Vector) -> Vector:
     """Return e^x for x <= 0, as (e^(x / 32))^32 by Taylor's series. It stops at e^-32, well above the subnormals."""
-    y, series = maximum(x, splat(-32)) * splat(1 / 32), splat(1 / 720)
+    y, series = simd.maximum(x, splat(-32)) * splat(1 / 32), splat(1 / 720)
     for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = multiply_add(series, y, splat(coefficient))
     for _ in range(5):
@@ -329,12 +293,12 @@ def _write_gradients(
             x = point - load_within(at(queries.vectors, own[k] * dim), j, dim)
             weighted = splat(own_slopes[k]) * x
             first_moment, second_moment = first_moment + weighted, multiply_add(weighted, x, second_moment)
-        store_within(at(out.points, query * dim), j, dim, point)
-        store_within(at(out.translations, query * dim), j, dim, sign * twice_w * first_moment)
-        add_within(weight_gradient, j, dim, second_moment)
+        simd.store_within(at(out.points, query * dim), j, dim, point)
+        simd.store_within(at(out.translations, query * dim), j, dim, sign * twice_w * first_moment)
+        simd.add_within(weight_gradient, j, dim, second_moment)
 
 
-@kernel
+@simd.kernel
 def _gather_gradients(part: int, parts: int, _: ndarray, queries: _Queries, results: _Results, out: ndarray) -> None:
     """Add up the gradients of the anchors and the own candidates. Each part has its own rows, so none collide."""
     dim, low, high = out.shape[1], len(out) * part // parts, len(out) * (part + 1) // parts
@@ -343,11 +307,11 @@ def _gather_gradients(part: int, parts: int, _: ndarray, queries: _Queries, resu
         if low <= anchor < high:
             sign, translation = splat(1 if query < queries.first_head else -1), at(results.translations, query * dim)
             for j in range(0, dim, LANES):
-                add_within(at(out, anchor * dim), j, dim, sign * load_within(translation, j, dim))
+                simd.add_within(at(out, anchor * dim), j, dim, sign * load_within(translation, j, dim))
         q, w = at(results.points, query * dim), at(queries.weights, queries.slots[query] * dim)
         for k in range(queries.own.shape[1]):
             row, slope = queries.own[query, k], results.own_slopes[query, k]
             if low <= row < high and slope != 0:
                 for j in range(0, dim, LANES):
                     x = load_within(q, j, dim) - load_within(at(queries.vectors, row * dim), j, dim)
-                    add_within(at(out, row * dim), j, dim, splat(-2 * slope) * load_within(w, j, dim) * x)
+                    simd.add_within(at(out, row * dim), j, dim, splat(-2 * slope) * load_within(w, j, dim) * x)

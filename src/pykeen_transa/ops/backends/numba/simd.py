@@ -19,10 +19,13 @@ from numba import types
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, models, overload, register_model
+from numpy import ndarray
 
 LANES = 16
 #: Rows of `block_product`: 6 x 16 sums fill 12 of AVX2's 16 registers.
 ROWS = 6
+#: How many turns of a loop ahead its rows are prefetched.
+_AHEAD = 8
 #: A kernel is built from this folder and its own.
 _SOURCES = Path(__file__).parent
 
@@ -243,9 +246,11 @@ _define_operator(operator.truediv, "fdiv")
 
 
 @inline
-def prefetch(row: Pointer, length: int) -> None:
-    """Start fetching a row that will be needed soon."""
-    for start in range(0, length + LANES - 1, LANES):
+def prefetch_row(table: ndarray, rows: ndarray, current: int) -> None:
+    """Start fetching the row that a loop over `rows` will need a few turns after the `current` one."""
+    dim = table.shape[1]
+    row = at(table, rows[min(current + _AHEAD, len(rows) - 1)] * dim)
+    for start in range(0, dim + LANES - 1, LANES):
         _prefetch(row, start)
 
 
@@ -290,6 +295,18 @@ def block_product(
         sum4 = multiply_add(splat(column[4 * row_step]), row, sum4)
         sum5 = multiply_add(splat(column[5 * row_step]), row, sum5)
     return sum0, sum1, sum2, sum3, sum4, sum5
+
+
+@inline
+def multiply(
+    left: Pointer, left_step: int, rows: int, panels: Pointer, depth: int, width: int, out: Pointer, out_step: int
+) -> None:
+    """Multiply a rows x depth matrix by a depth x width one, given in panels of LANES columns. Rows go by ROWS."""
+    for j in range(0, width, LANES):
+        for i in range(0, rows, ROWS):
+            products = block_product(at(left, i * left_step), left_step, 1, at(panels, j * depth), LANES, depth)
+            for k in range(ROWS):
+                store(out, (i + k) * out_step + j, products[k])
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -30,8 +30,8 @@ def run_in_parts(kernel: Callable[..., None], *arguments: Any, work: int, scratc
     :param scratch: How many uninitialised floats each part needs.
     """
     parts = max(1, min(torch.get_num_threads(), work // _WORK_PER_THREAD))
-    arrays = [value.detach().contiguous().numpy() if isinstance(value, Tensor) else value for value in arguments]
-    calls = [(part, parts, empty_array(scratch), *arrays) for part in range(parts)]
+    values = arrays(*arguments)
+    calls = [(part, parts, empty_array(scratch), *values) for part in range(parts)]
     if parts == 1:
         kernel(*calls[0])
     elif _openmp_parallel is None:
@@ -39,6 +39,11 @@ def run_in_parts(kernel: Callable[..., None], *arguments: Any, work: int, scratc
             list(pool.map(lambda call: kernel(*call), calls))
     else:
         _run_on_openmp(kernel, calls)
+
+
+def arrays(*values: Any) -> list[Any]:
+    """Return the values as a kernel takes them: tensors as contiguous arrays, and all others as they are."""
+    return [value.detach().contiguous().numpy() if isinstance(value, Tensor) else value for value in values]
 
 
 def written(tensor: Tensor) -> Tensor:

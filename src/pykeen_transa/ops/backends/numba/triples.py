@@ -1,259 +1,237 @@
-"""Kernels for a batch of triples: distances, gradients and the outer products a a'.
+"""Kernels for a batch of triples: their distances and, under full matrices, their gradients.
 
 The triples are sorted by relation and cut into blocks, so that a matrix is read once for many of them. Every output
 has a single writer and a fixed order of additions, so results do not depend on the number of threads.
 """
 
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
+from . import simd
 from .memory import empty
-from .simd import (
-    LANES,
-    ROWS,
-    Pointer,
-    Vector,
-    absolute,
-    add_within,
-    at,
-    block_product,
-    count_bits,
-    inline,
-    kernel,
-    load,
-    load_within,
-    multiply_add,
-    prefetch,
-    round_up,
-    splat,
-    store,
-    times_sign,
-    total,
-)
-from .threads import run_in_parts, written
+from .simd import LANES, ROWS, at, block_product, kernel, load, load_within, multiply_add, prefetch_row, splat, store
+from .threads import arrays, run_in_parts, written
 
 #: Triples in a block; a multiple of ROWS.
-_BLOCK = 96
-#: How many triples ahead rows are prefetched.
-_AHEAD = 6
+_BLOCK = 48
 
 
-class ScoredTriples:
-    """The distances of (n, 3) triples, with what their backward pass needs."""
+class _Tables(NamedTuple):
+    entities: ndarray
+    relations: ndarray
+    metric: ndarray
 
-    def __init__(self, entities: Tensor, relations: Tensor, matrices: Tensor, triples: Tensor) -> None:
-        count, self.dim = len(triples), entities.shape[1]
-        self.num_entities, self.num_relations = len(entities), len(relations)
-        self.order, self.sorted = np.empty(count, np.int64), np.empty((3, count), np.int64)
-        starts = np.empty(count + 1, np.int64)
-        offsets = np.zeros(len(relations) + 1, np.int64)
-        blocks = _sort(triples.contiguous().long().numpy(), len(entities), offsets, self.order, self.sorted, starts)
-        if blocks < 0:
-            raise IndexError(f"A triple has an id outside {len(entities)} entities and {len(relations)} relations")
-        self.starts = starts[: blocks + 1]
-        self.width = round_up(self.dim, LANES)
-        self.distances = empty(count)
-        # |x| and df/dx in sorted order. The spare rows let a block's last product read past its end.
-        self.magnitudes = empty(count + ROWS, self.width)
-        self.magnitudes[count:] = 0
-        self.slopes = empty(count, self.width)
-        self.work = count * self.width * (self.dim + 64)
-        run_in_parts(
-            _score,
-            *(entities, relations, matrices, self.sorted, self.order, self.starts),
-            *(self.distances, self.magnitudes, self.slopes),
-            work=self.work,
-            scratch=(self.dim + 2 * _BLOCK) * self.width,
-        )
 
-    def add_outer_products(self, totals: Tensor, weights: Tensor) -> None:
-        """Add each triple's weight * a a' to the upper triangle of its relation's total."""
-        arguments = written(totals), weights, self.sorted[1], self.order, self.starts, self.magnitudes
-        run_in_parts(_add_outer_products, *arguments, work=self.work, scratch=_BLOCK * self.width)
+class _Sorted(NamedTuple):
+    """The triples in the order of their relations."""
 
-    def entity_gradient(self, weights: Tensor, sparse: bool) -> Tensor:
-        """Return the weighted distances' gradient for the table of entities."""
-        return self._table_gradient(self.sorted[::2].copy(), self.num_entities, weights, sparse)
+    #: (3, n): the heads, the relations and the tails.
+    ids: ndarray
+    #: Where each triple stood before, and where each block starts.
+    order: ndarray
+    starts: ndarray
+    #: a = |x| and df/dx, padded to whole vectors. The forward pass writes them for the backward pass.
+    magnitudes: ndarray
+    slopes: ndarray
 
-    def relation_gradient(self, weights: Tensor, sparse: bool) -> Tensor:
-        """Return the weighted distances' gradient for the table of relations."""
-        return self._table_gradient(self.sorted[1:2].copy(), self.num_relations, weights, sparse)
 
-    def _table_gradient(self, targets: ndarray, rows: int, weights: Tensor, sparse: bool) -> Tensor:
-        if not sparse:
-            return self._sum_slopes(targets, rows, weights)
-        used = np.empty(targets.size, np.int64)
-        used = used[: _renumber(targets.ravel(), rows, used)]
-        indices, values = torch.from_numpy(used)[None], self._sum_slopes(targets, len(used), weights)
-        return torch.sparse_coo_tensor(indices, values, (rows, self.dim), is_coalesced=True, check_invariants=False)
+def diagonal_distances(entities: Tensor, relations: Tensor, weights: Tensor, triples: Tensor) -> Tensor:
+    """Return f for (n, 3) triples under the (R, d) weights, without a gradient."""
+    tables, out = _Tables(*arrays(entities, relations, weights)), empty(len(triples))
+    run_in_parts(_score_diagonal, tables, _checked(triples, tables), out, work=16 * len(out) * entities.shape[1])
+    return out
 
-    def _sum_slopes(self, targets: ndarray, rows: int, weights: Tensor) -> Tensor:
-        out = empty(rows, self.dim)
-        work = 16 * (out.numel() + len(targets) * self.slopes.numel())
-        run_in_parts(_scatter, out, targets, weights, self.order, self.slopes, work=work)
+
+class FullDistances(torch.autograd.Function):
+    """f for (n, 3) triples under full matrices. With `sparse`, the tables get row-sparse gradients."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        entities: Tensor,
+        relations: Tensor,
+        matrices: Tensor,
+        triples: Tensor,
+        metric_gradient: Tensor | None,
+        sparse: bool,
+    ) -> Tensor:
+        tables, count, dim = _Tables(*arrays(entities, relations, matrices)), len(triples), entities.shape[1]
+        width, out = simd.round_up(dim, LANES), empty(count)
+        # The spare rows let a block's last product read past its end.
+        buffers = empty(2, count + ROWS, width)
+        buffers[:, count:] = 0
+        ctx.batch = _Sorted(*_sort(_checked(triples, tables), len(relations)), *arrays(*buffers))
+        ctx.metric_gradient, ctx.sparse, ctx.sizes = metric_gradient, sparse, (len(entities), len(relations))
+        ctx.dim, ctx.work = dim, count * width * (dim + 64)
+        run_in_parts(_score_full, tables, ctx.batch, out, work=ctx.work, scratch=(dim + _BLOCK) * width)
         return out
 
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+        batch, (entities, relations) = ctx.batch, ctx.sizes
+        weights = weights.numpy().take(batch.order)
+        if ctx.metric_gradient is not None:
+            totals, scratch = written(ctx.metric_gradient), _BLOCK * batch.slopes.shape[1]
+            run_in_parts(_add_outer_products, batch, weights, totals, work=ctx.work, scratch=scratch)
+
+        # One pass fills both gradients, as one table in which the relations follow the entities.
+        targets = batch.ids + np.array([[0], [entities], [0]])
+        rows: Any = _renumber(targets.ravel(), entities + relations) if ctx.sparse else range(entities + relations)
+        out = empty(len(rows), ctx.dim)
+        run_in_parts(_scatter, out, targets, weights, batch.slopes, work=16 * (out.numel() + 3 * batch.slopes.size))
+        cut = bisect_left(rows, entities)
+        gradients = out[:cut], out[cut:]
+        if ctx.sparse:
+            gradients = _sparse(rows[:cut], out[:cut], entities), _sparse(rows[cut:] - entities, out[cut:], relations)
+        return *gradients, None, None, None, None
+
+
+def _checked(triples: Tensor, tables: _Tables) -> ndarray:
+    """Return the ids as a (3, n) array. The kernels check no bounds."""
+    ids = np.ascontiguousarray(triples.numpy().T, np.int64)
+    entities, relations = len(tables.entities), len(tables.relations)
+    if ids.size and (ids.min() < 0 or (ids.max(axis=1) >= (entities, relations, entities)).any()):
+        raise IndexError(f"A triple has an id outside {entities} entities and {relations} relations")
+    return ids
+
+
+def _sparse(rows: ndarray, values: Tensor, height: int) -> Tensor:
+    indices, shape = torch.from_numpy(rows)[None], (height, values.shape[1])
+    return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=True, check_invariants=False)
+
 
 @kernel
-def _sort(triples: ndarray, entities: int, offsets: ndarray, order: ndarray, columns: ndarray, starts: ndarray) -> int:
-    """Counting-sort by relation into `columns`. Return the number of blocks, or -1 for an id out of range."""
-    relations = len(offsets) - 1
-    for i in range(len(triples)):
-        head, relation, tail = triples[i, 0], triples[i, 1], triples[i, 2]
-        if not (0 <= head < entities and 0 <= relation < relations and 0 <= tail < entities):
-            return -1
-        offsets[relation + 1] += 1
-    blocks = 0
+def _score_diagonal(part: int, parts: int, _: ndarray, tables: _Tables, ids: ndarray, out: ndarray) -> None:
+    (entities, relations, weights), dim = tables, tables.entities.shape[1]
+    heads, rows, tails = ids[0], ids[1], ids[2]
+    for i in range(len(out) * part // parts, len(out) * (part + 1) // parts):
+        prefetch_row(entities, heads, i)
+        prefetch_row(entities, tails, i)
+        h, r, t = at(entities, heads[i] * dim), at(relations, rows[i] * dim), at(entities, tails[i] * dim)
+        w, f = at(weights, rows[i] * dim), splat(0)
+        for j in range(0, dim, LANES):
+            x = load_within(h, j, dim) + load_within(r, j, dim) - load_within(t, j, dim)
+            f = multiply_add(x * x, load_within(w, j, dim), f)
+        out[i] = simd.total(f)
+
+
+@kernel
+def _sort(ids: ndarray, relations: int) -> tuple[ndarray, ndarray, ndarray]:
+    """Return the first three fields of `_Sorted`, by a counting sort."""
+    count = ids.shape[1]
+    firsts = np.zeros(relations + 1, np.int64)
+    for relation in ids[1]:
+        firsts[relation + 1] += 1
+    starts = [0]
     for relation in range(relations):
-        offsets[relation + 1] += offsets[relation]
-        for start in range(offsets[relation], offsets[relation + 1], _BLOCK):
-            starts[blocks] = start
-            blocks += 1
-    starts[blocks] = len(triples)
-    for i in range(len(triples)):
-        position = offsets[triples[i, 1]]
-        offsets[triples[i, 1]] += 1
+        firsts[relation + 1] += firsts[relation]
+        while starts[-1] < firsts[relation + 1]:
+            starts.append(min(starts[-1] + _BLOCK, firsts[relation + 1]))
+    in_order, order = np.empty_like(ids), np.empty(count, np.int64)
+    for i in range(count):
+        position = firsts[ids[1, i]]
+        firsts[ids[1, i]] += 1
         order[position] = i
         for column in range(3):
-            columns[column, position] = triples[i, column]
-    return blocks
+            in_order[column, position] = ids[column, i]
+    return in_order, order, np.array(starts)
 
 
 @kernel
-def _score(
-    part: int,
-    parts: int,
-    scratch: ndarray,
-    entities: ndarray,
-    relations: ndarray,
-    matrices: ndarray,
-    triples: ndarray,
-    order: ndarray,
-    starts: ndarray,
-    distances: ndarray,
-    magnitudes: ndarray,
-    slopes: ndarray,
-) -> None:
-    dim, width = entities.shape[1], slopes.shape[1]
-    panels, residuals, products = at(scratch, 0), at(scratch, dim * width), at(scratch, (dim + _BLOCK) * width)
-    packed = -1
+def _score_full(part: int, parts: int, scratch: ndarray, tables: _Tables, batch: _Sorted, out: ndarray) -> None:
+    (entities, relations, matrices), starts = tables, batch.starts
+    heads, tails, dim, width = batch.ids[0], batch.ids[2], entities.shape[1], batch.slopes.shape[1]
+    # The matrix in panels of LANES columns, and its products with a block's magnitudes.
+    panels, products, packed = at(scratch, 0), at(scratch, dim * width), -1
     for block in range(part, len(starts) - 1, parts):
         first, count = starts[block], starts[block + 1] - starts[block]
-        relation = triples[1, first]
+        relation = batch.ids[1, first]
         if relation != packed:
             packed = relation
             for i in range(dim):
-                row = at(matrices, (relation * dim + i) * dim)
                 for j in range(0, width, LANES):
-                    store(panels, j * dim + i * LANES, load_within(row, j, dim))
+                    store(panels, j * dim + i * LANES, load_within(at(matrices, (relation * dim + i) * dim), j, dim))
 
-        a, r = at(magnitudes, first * width), at(relations, relation * dim)
+        # The slopes' place holds the residuals until their signs have been used.
+        a, slopes, r = (
+            at(batch.magnitudes, first * width),
+            at(batch.slopes, first * width),
+            at(relations, relation * dim),
+        )
         for i in range(count):
-            prefetch(at(entities, triples[0, min(first + i + _AHEAD, len(order) - 1)] * dim), dim)
-            prefetch(at(entities, triples[2, min(first + i + _AHEAD, len(order) - 1)] * dim), dim)
-            h, t = at(entities, triples[0, first + i] * dim), at(entities, triples[2, first + i] * dim)
+            prefetch_row(entities, heads, first + i)
+            prefetch_row(entities, tails, first + i)
+            h, t = at(entities, heads[first + i] * dim), at(entities, tails[first + i] * dim)
             for j in range(0, width, LANES):
                 x = load_within(h, j, dim) + load_within(r, j, dim) - load_within(t, j, dim)
-                store(residuals, i * width + j, x)
-                store(a, i * width + j, absolute(x))
+                store(slopes, i * width + j, x)
+                store(a, i * width + j, simd.absolute(x))
 
-        for j in range(0, width, LANES):
-            for i in range(0, count, ROWS):
-                rows = block_product(at(a, i * width), width, 1, at(panels, j * dim), LANES, dim)
-                for k in range(ROWS):
-                    store(products, (i + k) * width + j, rows[k])
-
+        simd.multiply(a, width, count, panels, dim, width, products, width)
         for i in range(count):
             f = splat(0)
             for j in range(i * width, (i + 1) * width, LANES):
                 y = load(products, j)
                 f = multiply_add(y, load(a, j), f)
-                store(at(slopes, first * width), j, times_sign(y + y, load(residuals, j)))
-            distances[order[first + i]] = total(f)
+                store(slopes, j, simd.times_sign(y + y, load(slopes, j)))
+            out[batch.order[first + i]] = simd.total(f)
 
 
 @kernel
 def _add_outer_products(
-    part: int,
-    parts: int,
-    scratch: ndarray,
-    totals: ndarray,
-    weights: ndarray,
-    relations: ndarray,
-    order: ndarray,
-    starts: ndarray,
-    magnitudes: ndarray,
+    part: int, parts: int, scratch: ndarray, batch: _Sorted, weights: ndarray, totals: ndarray
 ) -> None:
-    dim, width = totals.shape[1], magnitudes.shape[1]
-    weighted = at(scratch, 0)
+    """Add each triple's weight * a a' to the upper triangle of its relation's total."""
+    dim, width, starts, weighted = totals.shape[1], batch.magnitudes.shape[1], batch.starts, at(scratch, 0)
     for block in range(len(starts) - 1):
         first, count = starts[block], starts[block + 1] - starts[block]
-        relation, a = relations[first], at(magnitudes, first * width)
+        relation, a = batch.ids[1, first], at(batch.magnitudes, first * width)
         for i in range(count):
-            weight = splat(weights[order[first + i]])
             for j in range(0, width, LANES):
-                store(weighted, j * _BLOCK + i * LANES, weight * load(a, i * width + j))
+                store(weighted, j * _BLOCK + i * LANES, splat(weights[first + i]) * load(a, i * width + j))
         # The parts share out each matrix's rows, which balances them even if there is one relation.
         for i in range((part + relation) % parts * ROWS, dim, parts * ROWS):
             for j in range(i // LANES * LANES, dim, LANES):
                 rows = block_product(at(a, i), 1, width, at(weighted, j * _BLOCK), LANES, count)
                 for k in range(min(ROWS, dim - i)):
-                    add_within(at(totals, (relation * dim + i + k) * dim), j, dim, rows[k])
+                    simd.add_within(at(totals, (relation * dim + i + k) * dim), j, dim, rows[k])
 
 
 @kernel
 def _scatter(
-    part: int,
-    parts: int,
-    _: ndarray,
-    out: ndarray,
-    targets: ndarray,
-    weights: ndarray,
-    order: ndarray,
-    slopes: ndarray,
+    part: int, parts: int, _: ndarray, out: ndarray, targets: ndarray, weights: ndarray, slopes: ndarray
 ) -> None:
-    """Sum the weighted slopes into the rows `targets[0]`, and subtract them from `targets[1]`."""
-    dim, width = out.shape[1], slopes.shape[1]
-    low, high = len(out) * part // parts, len(out) * (part + 1) // parts
-    own = at(out, low * dim)
-    for j in range((high - low) * dim):
-        own[j] = 0
-    for i in range(len(order)):
-        weight = weights[order[i]]
-        for side in range(len(targets)):
-            ahead = targets[side, min(i + _AHEAD, len(order) - 1)]
-            prefetch(at(out, (ahead if low <= ahead < high else low) * dim), dim)
-            if weight != 0 and low <= targets[side, i] < high:
-                row, factor = at(out, targets[side, i] * dim), splat(-weight if side else weight)
-                _add_scaled(row, at(slopes, i * width), dim, factor)
-
-
-@inline
-def _add_scaled(row: Pointer, other: Pointer, dim: int, factor: Vector) -> None:
-    if dim < LANES:
-        add_within(row, 0, dim, factor * load(other, 0))
-        return
-    # The last vector overlaps the one before it, which is quicker than adding its lanes one by one.
-    last = multiply_add(factor, load(other, dim - LANES), load(row, dim - LANES))
-    for j in range(0, dim - LANES, LANES):
-        store(row, j, multiply_add(factor, load(other, j), load(row, j)))
-    store(row, dim - LANES, last)
+    """Add each weighted slope to the rows of its head and its relation, and subtract it from that of its tail."""
+    dim, low, high = out.shape[1], len(out) * part // parts, len(out) * (part + 1) // parts
+    out[low:high] = 0
+    for i, weight in enumerate(weights):
+        slope = at(slopes, i * slopes.shape[1])
+        for column in range(3):
+            if weight != 0 and low <= targets[column, i] < high:
+                prefetch_row(out, targets[column], i)
+                row, factor = at(out, targets[column, i] * dim), -weight if column == 2 else weight
+                for j in range(dim):
+                    row[j] += factor * slope[j]
 
 
 @kernel
-def _renumber(ids: ndarray, rows: int, used: ndarray) -> int:
-    """Write the distinct ids to `used` in order, replace each id by its position there, and return their number."""
+def _renumber(ids: ndarray, rows: int) -> ndarray:
+    """Return the distinct ids in order, and replace each id by its position among them."""
     # A bit per row is several times quicker than sorting, up to many millions of rows.
-    words, before = np.zeros(rows // 64 + 1, np.int64), np.empty(rows // 64 + 1, np.int64)
+    words, before = np.zeros(rows // 64 + 1, np.int64), np.zeros(rows // 64 + 2, np.int64)
     for row in ids:
         words[row >> 6] |= 1 << (row & 63)
-    count = 0
-    for word in range(len(words)):
-        before[word] = count
-        count += count_bits(words[word])
+    for word, bits in enumerate(words):
+        before[word + 1] = before[word] + simd.count_bits(bits)
+    used = np.empty(before[-1], np.int64)
     for i, row in enumerate(ids):
-        ids[i] = before[row >> 6] + count_bits(words[row >> 6] & ~(-1 << (row & 63)))
+        ids[i] = before[row >> 6] + simd.count_bits(words[row >> 6] & ~(-1 << (row & 63)))
         used[ids[i]] = row
-    return count
+    return used

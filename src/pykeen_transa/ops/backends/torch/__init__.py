@@ -1,1 +1,1 @@
-"""Full matrices in tiles of torch operations, for any device and dtype."""
+"""Plain torch operations, for any device and dtype."""

@@ -49,12 +49,6 @@ class RelationTiles:
         totals.index_add_(0, self.relations, torch.bmm((self.tiles * padded).mT, self.tiles, out=outer))
 
 
-def distances(residuals: Tensor, rows: Tensor, matrices: Tensor) -> Tensor:
-    """Return f for (n, d) residuals, without a gradient."""
-    a = residuals.abs()
-    return RelationTiles(a, rows, len(matrices)).times(matrices).mul_(a).sum(dim=1)
-
-
 class ResidualDistances(torch.autograd.Function):
     """f for (n, d) residuals, whose slope is 2 sign(x) W a."""
 

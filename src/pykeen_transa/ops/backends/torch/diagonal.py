@@ -1,7 +1,4 @@
-"""Distances under diagonal matrices, f = sum of w x^2, which need no kernel on any device.
-
-`weights` is the (R, d) `metric`. `triples` and `pairwise` come here for it, unless torch is recording.
-"""
+"""Distances under the (R, d) weights of diagonal matrices: f = sum of w x^2."""
 
 from contextlib import nullcontext
 
@@ -18,14 +15,14 @@ def residual_distances(
     residuals: Tensor, rows: Tensor, weights: Tensor, metric_gradient: Tensor | None = None
 ) -> Tensor:
     """Return f for (n, d) residuals, each under the weights of its row."""
-    return (watched_rows(weights, rows, metric_gradient) * residuals.square()).sum(dim=-1)
+    return (_watched_rows(weights, rows, metric_gradient) * residuals.square()).sum(dim=-1)
 
 
 def pairwise_distances(
     queries: Tensor, rows: Tensor, weights: Tensor, candidates: Tensor, metric_gradient: Tensor | None = None
 ) -> Tensor:
     """Return the (b, n) distances of `queries[i] - candidates[j]` under `weights[rows[i]]`, by matrix products."""
-    own_weights = watched_rows(weights, rows, metric_gradient)
+    own_weights = _watched_rows(weights, rows, metric_gradient)
     weighted = own_weights * queries
     own_terms = (weighted * queries).sum(dim=1, keepdim=True)
     # Half precision would lose all digits to the cancellation.
@@ -41,7 +38,7 @@ def pairwise_distances(
     return distances
 
 
-def watched_rows(weights: Tensor, rows: Tensor, metric_gradient: Tensor | None) -> Tensor:
+def _watched_rows(weights: Tensor, rows: Tensor, metric_gradient: Tensor | None) -> Tensor:
     """Look up the weights of (n,) rows. If `metric_gradient` is given, their gradient is added to it."""
     own_weights = weights.index_select(0, rows)
     if metric_gradient is not None and torch.is_grad_enabled():
@@ -51,9 +48,3 @@ def watched_rows(weights: Tensor, rows: Tensor, metric_gradient: Tensor | None) 
 
         own_weights.requires_grad_().register_hook(collect)
     return own_weights
-
-
-@torch.no_grad()
-def add_squares_(totals: Tensor, residuals: Tensor, rows: Tensor, factors: Tensor) -> None:
-    """Add each residual's factor * x^2, the diagonal of factor * a a', to the total of its row."""
-    totals.index_add_(0, rows, factors.to(totals)[:, None] * residuals.square())
