@@ -103,9 +103,11 @@ def _features(scorer: Scorer, extractor: Extractor, triples: Tensor, folds: Tens
     known, graph, sizes, width = scorer.triples, scorer.graph, sizes_of(scorer.graph), extractor.columns.model
     features = torch.empty(len(triples), width + 2, dtype=torch.float16)
     features[:, width], features[:, width + 1] = triples[:, 1], sizes.log1p()[triples[:, 1]]
-    # Both ends give the same features, and from the side of the few many triples share one query.
+    # Both ends give the same features. From the side of the few, the many triples of the last fold share few queries.
+    # Each hidden fold would ask about the same hubs again, so those go from their cheaper ends.
     from_tail = ~is_inverse(extractor.leading_rows)[triples[:, 1], None]
     queries = directed(triples, inverse=True).where(from_tail, directed(triples))
+    queries[folds < _FOLDS] = graph.from_cheaper_end(triples[folds < _FOLDS])
     with progress_bar("Auditing", len(triples), "triple", progress) as bar:
         for fold in folds.unique().tolist():
             own, others = (folds == fold).nonzero()[:, 0], known[folds[: len(known)] != fold]
