@@ -6,6 +6,7 @@ kernels on the first run after an install, so discard that run.
 """
 
 import argparse
+import io
 import logging
 import os
 import subprocess
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -103,7 +105,8 @@ def open_page(model: Path, folder: Path) -> Callable[[str], None]:
     client = make_app(review).test_client()
 
     def request(path: str) -> None:
-        response = client.get(f"/api/{path}")
+        with redirect_stderr(io.StringIO()):  # Its progress bars have no switch.
+            response = client.get(f"/api/{path}")
         if response.status_code != 200:
             sys.exit(f"{path} failed: {response.text}")
 

@@ -40,8 +40,6 @@ class Hierarchies:
         self._widening = tuple(map(row_of, named(_KIND_OF)))
         self._one_way = {r for r in names if r in self._upward or _goes_one_way(graph, row_of(r))}
 
-    of = classmethod(lambda cls, *parts: cls(*parts))
-
     def __bool__(self) -> bool:
         return bool(self._one_way)
 

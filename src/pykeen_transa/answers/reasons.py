@@ -61,8 +61,6 @@ class Reasons:
         self._texts = None if extractor is None else extractor.texts
         self._shared_names = {name for name, count in Counter(labels.names.values()).items() if count > 1}
 
-    of = classmethod(lambda cls, *parts: cls(*parts))
-
     def best(self, triples: Tensor, progress: bool = False) -> list[str]:
         """Return the surest reason for each of (n, 3) triples with known labels, or say that there is none."""
         sentences = []
