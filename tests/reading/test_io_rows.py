@@ -45,10 +45,11 @@ def test_a_column_that_says_no_must_be_named(write, name, true, false):
     ("name", "true", "false"),
     [("year", "12", "0"), ("note", "seen", "nothing seen"), ("tail_name", "Heat", "Not Fade Away"), ("ok", "x", "x")],
 )
-def test_any_other_column_is_named_as_unused(write, name, true, false):
+def test_any_other_column_is_named_as_unused(write, caplog, name, true, false):
+    caplog.set_level("INFO", "pykeen_transa")
     reading = read(write(marked(name, true, false)))
     assert reading.true_rows.to_numpy().tolist() == ROWS
-    assert f"Columns not used: {name!r}." in reading.summary
+    assert f"Columns not used: {name!r}." in caplog.text
 
 
 @pytest.mark.parametrize("name", ["excluded", "deprecated", "is_deleted"])

@@ -43,8 +43,6 @@ class Reading(Annotations):
     undirected: frozenset[str]
     #: The caller's own DataFrame, if there was just one. Its rows and `rows` match one to one.
     frame: pd.DataFrame | None = None
-    #: The source, its columns, the counts and an example, for people.
-    summary: str = ""
 
     @property
     def true_rows(self) -> pd.DataFrame:
@@ -115,10 +113,8 @@ def read(
         relations = reading.rows["relation"].cat.categories
         ids.point_out_lookalikes([*relations, *request.known.relations], "relations", name)
         ids.point_out_lookalikes([*reading.types.values(), *request.known.types.values()], "types", name)
-    prefixes = {prefix: start for table in tables for prefix, start in table.prefixes.items()}
-    reading = replace(reading, prefixes=prefixes, summary=_summarize(reading, name, parts, queries))
-    logger.info("%s", reading.summary)
-    return reading
+    logger.info("%s", _summarize(reading, name, parts, queries))
+    return replace(reading, prefixes={prefix: start for table in tables for prefix, start in table.prefixes.items()})
 
 
 def read_labels(path: str | os.PathLike[str], known: Known, encoding: str | None = None) -> list[str]:
