@@ -28,3 +28,7 @@ lazy from .training.warm import warm_start as warm_start
 lazy from .tuning import tune as tune
 
 __all__ = [name for name in dir() if not name.startswith("_")]
+
+
+def __dir__() -> list[str]:
+    return __all__

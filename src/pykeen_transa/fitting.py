@@ -14,8 +14,7 @@ from .graph.labels import is_seen
 from .graph.reading import Symmetric
 from .graph.splits import Splits
 from .io.layout import Layout, Triples
-from .io.names import NameSource
-from .io.vectors import VectorSource
+from .io.names import NameSource, VectorSource
 from .storage.destination import Destination, claim
 from .trained import TrainedTransA
 from .training import settings

@@ -31,9 +31,8 @@ from .graph.labels import COLUMNS, UNKNOWN, Labels, is_among, is_unknown
 from .graph.reading import Symmetric
 from .graph.splits import Splits, read_negatives, true_ids
 from .io.layout import Layout, Triples
-from .io.names import NameSource
+from .io.names import NameSource, VectorSource
 from .io.reader import Reading, one_call, read
-from .io.vectors import VectorSource
 from .storage import contents
 lazy from .answers import plots
 lazy from .answers.pykeen_model import CombinedModel

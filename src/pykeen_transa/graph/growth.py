@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from ..io.layout import Layout, Triples
-from ..io.names import NameSource
+from ..io.names import NameSource, VectorSource
 from ..io.reader import Reading, one_call, read
-from ..io.vectors import VectorSource
 from .hold_out import hold_out
 from .labels import Labels, distinct_triples, is_among, is_seen, only_seen
 from .overlap import Overlaps, first_statements, have_twins

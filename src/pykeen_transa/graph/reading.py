@@ -9,9 +9,8 @@ lazy from pykeen.triples import TriplesFactory
 
 from ..io.labels import Annotations
 from ..io.layout import Layout, Triples
-from ..io.names import NameSource, read_names
+from ..io.names import NameSource, VectorSource, read_names, read_vectors
 from ..io.reader import Reading, read
-from ..io.vectors import VectorSource, read_vectors
 from .labels import Labels, distinct_triples
 
 logger = logging.getLogger(__name__)

@@ -12,10 +12,8 @@ import torch
 from torch import Tensor
 
 from ..io.layout import Layout, Triples
-from ..io.names import NameSource
-from ..io.objects import dataset_parts
-from ..io.reader import Reading, one_call, read
-from ..io.vectors import VectorSource
+from ..io.names import NameSource, VectorSource
+from ..io.reader import Reading, dataset_parts, one_call, read
 from . import hold_out as drawing
 from .labels import UNKNOWN, Labels, distinct_triples, is_among, is_seen, only_seen
 from .reading import Symmetric, described, number

@@ -1,1 +1,0 @@
-from .reader import dataset_parts as dataset_parts
