@@ -1,6 +1,5 @@
 """Learning to answer for an entity without facts, from entities that are hidden whole."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -24,7 +23,7 @@ _SHARE, _ENTITIES = 0.04, 1500
 _QUERIES = 0.3
 #: A row's own intercept is trusted as far as its queries outnumber this.
 _PRIOR_QUERIES = 10
-_CALIBRATION_STEPS = 2
+_CALIBRATION_STEPS = 3
 
 
 class Newcomers(NamedTuple):
@@ -73,16 +72,17 @@ class Newcomers(NamedTuple):
         extractor, weights = reranker.extractor, reranker.weights
         scores, counts = weights.scores(sample.features, relation_of(rows), extractor.columns), sample.log_counts.exp()
         counts[:, 0] = answers  # The sample has one true answer in place of all.
-        # First a query's odds add up to its number of answers, and then, step by step, its probabilities do.
+        # Each row is shifted so that the odds of its typical query add up to its number of answers.
         shifts = answers.log() - (scores + counts.log()).logsumexp(dim=1)
-        for _ in range(_CALIBRATION_STEPS):
-            shifts += (answers / (counts * (scores + shifts[:, None]).sigmoid()).sum(dim=1)).log()
-        shifts += math.log(MISSING_SHARE)
         row_count = 2 * len(weights.linear)
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
+        # Then all are, until the probabilities do so on average.
+        for _ in range(_CALIBRATION_STEPS):
+            promised = (counts * (scores + by_row[rows, None]).sigmoid()).sum(dim=1)
+            by_row -= (promised / answers).mean().log()
         # These entities were asked only about rows that they have. Any other entity has a row only by some chance.
-        by_row += self.sampler.graph.row_shares().log()
+        by_row += (MISSING_SHARE * self.sampler.graph.row_shares()).log()
 
         linear, leading = weights.linear.clone(), extractor.leading_rows
         linear[:, extractor.columns.no_facts] += torch.stack([by_row[leading], by_row[opposite(leading)]], dim=1)
