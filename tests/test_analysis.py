@@ -128,7 +128,7 @@ def test_a_warm_start_scores_as_its_source_by_label(name, options, source_invers
     target = TriplesFactory.from_labeled_triples(np.vstack([shared, ["a", "a", "usa"]]), create_inverse_triples=inverse)
     kwargs = warm_start(source.model, source.training, target)
     testing = target.clone_and_exchange_triples(target.mapped_triples[:5], create_inverse_triples=False)
-    frozen = {"training": target, "testing": testing, "optimizer_kwargs": {"lr": 0.0}}
+    frozen = {"training": target, "testing": testing, "epochs": 1, "optimizer_kwargs": {"lr": 0.0}}
     model = train(kwargs | {"metric_update": "fixed"}, **frozen).model
     ours, theirs = (factory.map_triples(shared) for factory in (target, source.training))
     assert_close(model.predict_hrt(ours), source.model.predict_hrt(theirs))
@@ -139,7 +139,7 @@ def test_a_warm_start_scores_as_its_source_by_label(name, options, source_invers
 
 
 def test_fitting_the_matrices_alone():
-    source = train(model="TransE", dataset="Kinships")
+    source = train(model="TransE")
     model = fit_metric(source.model, source.training)
     assert_adapted(model)
     assert not torch.allclose(model.metric_matrices, torch.tensor(1.0), atol=0.1)

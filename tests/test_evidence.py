@@ -153,7 +153,7 @@ def test_weights_carry_over_to_another_scale_and_new_relations(evidence):
     asked = pd.concat([rows[:-1:7], rows[:-1:7].assign(head="c9.1")])
     before, after = (each.classify(asked)["probability"] for each in (old, new))
     assert (before - after).abs().mean() < 0.03
-    assert new.predict("$Bart", "admires")["probability"].between(0, 1).all()
+    assert new.predict("c1.0", "admires")["probability"].between(0, 1).all()
 
 
 def test_every_reason_is_true_of_the_graph():

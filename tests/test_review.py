@@ -216,6 +216,12 @@ def test_what_a_hierarchy_implies_or_contradicts_is_marked(tmp_path):
     assert f"Left out {found['note'].count()} answers" in turtle.stderr
 
 
+def test_a_cycle_in_a_hierarchy_ends_the_search_for_chains():
+    links = [("a", "is_a", "b"), ("b", "is_a", "c"), ("c", "is_a", "b"), ("c", "is_a", "d"), ("e", "is_a", "d")]
+    notes = weighed(Splits.make(links, hold_out=False)).predict("a", "is_a").set_index("tail")["note"]
+    assert notes.fillna("").to_dict() == {"c": "implied through b", "d": "implied through b", "e": ""}
+
+
 def test_a_hierarchy_of_any_name_goes_one_way():
     nodes = tree(count=100)
     answers = weighed(Splits.make(nodes, hold_out=False)).predict("n0", "under", k=100).dropna(subset="note")

@@ -82,6 +82,16 @@ def test_what_speaks_against_a_triple_is_true_of_the_graph():
     )
 
 
+def test_an_audit_without_any_likelier_answer_gives_its_reasons():
+    # Each head has all tails of the right type.
+    rows = [(f"p{i}", "has", f"t{j}") for i in range(10) for j in range(4)]
+    ends = sorted({*row[::2] for row in rows})
+    types = pd.DataFrame({"id": ends, "type": [end[0] for end in ends]})
+    judged = fit(rows, epochs=1, names=types).audit(reasons=True, progress=False)
+    assert judged["likelier"].isna().all()
+    assert judged["reason"].str.startswith("No group of similar entities").all()
+
+
 def test_a_rare_fact_is_no_doubtful_one():
     leaves = [(f"leaf {club}", "r0", f"{club} 0") for club in range(30)]
     judged = fit(FACTS + ERRORS + leaves, epochs=1).audit(progress=False)

@@ -13,7 +13,7 @@ lazy from sklearn.ensemble import HistGradientBoostingClassifier
 from ..core.inverses import directed, is_inverse, undirected
 from ..core.irreflexive import is_forbidden
 from ..features.extractor import Extractor
-from ..graph.hold_out import draw_lots
+from ..graph.hold_out import split_hashes
 from ..graph.index import GraphIndex
 from ..graph.labels import is_among
 from ..graph.overlap import first_statements
@@ -31,9 +31,10 @@ _FOLDS = 4
 _EXAMPLES, _FEWEST = 20_000, 30
 #: This share of those facts is hidden too. An error that is made of one of them then takes its place.
 _REPLACED = 0.1
-#: The shares of errors whose entity is drawn evenly and not by its frequency, whose entity is of any type, and that
-#: have head and tail swapped.
-_KINDS = 0.4, 0.12, 0.04
+#: The share of errors whose wrong entity is drawn evenly among those of its type, and not by its frequency.
+_EVEN = 0.4
+#: The shares of errors with an entity of any type, and with head and tail swapped.
+_ANY_TYPE, _SWAPPED = 0.12, 0.04
 #: The share of errors that are taken to have a twin, where a relation's facts mostly do.
 _ERRORS_WITH_TWINS = 0.1
 #: So many of the most doubtful triples get a likelier answer and a reason.
@@ -53,7 +54,8 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
     has_twin = torch.tensor(pd.DataFrame(statements.numpy()).duplicated(keep=False).to_numpy())
     examples = sample(torch.arange(len(known)), _EXAMPLES)
     is_hidden = has_twin.index_fill(0, examples[: round(_REPLACED * len(examples))], True)
-    folds = (_FOLDS * torch.from_numpy(draw_lots(statements, labels, seed=0))).long().where(is_hidden, _FOLDS)
+    hashes = torch.from_numpy(split_hashes(statements, labels, seed=0))
+    folds = (_FOLDS * hashes).long().where(is_hidden, _FOLDS)
 
     log_odds = _judge(scorer, extractor, examples, folds, progress)
     log_odds += _twin_log_odds(known, has_twin, labels.is_symmetric())
@@ -75,10 +77,12 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
         likelier=pd.Series(names, places, dtype=str),
         **name_columns(labels, triples),
     )
-    if reasons:
-        table["reason"] = pd.Series([fitted.reasons.against(*triple) for triple in doubts.tolist()])
-        table.loc[places, "reason"] += [f" For the likelier one: {x}" for x in fitted.reasons.best(likelier, progress)]
-    return table
+    if not reasons:
+        return table
+    sentences = [fitted.reasons.against(*triple) for triple in doubts.tolist()]
+    for place, sentence in zip(places, fitted.reasons.best(likelier, progress), strict=True):
+        sentences[place] += f" For the likelier one: {sentence}"
+    return table.assign(reason=pd.Series(sentences))
 
 
 def _judge(scorer: Scorer, extractor: Extractor, examples: Tensor, folds: Tensor, progress: bool) -> np.ndarray:
@@ -112,7 +116,7 @@ def _features(scorer: Scorer, extractor: Extractor, triples: Tensor, folds: Tens
         for fold in folds.unique().tolist():
             own, others = (folds == fold).nonzero()[:, 0], known[folds[: len(known)] != fold]
             shown = graph if fold == _FOLDS else GraphIndex.of(others, graph.entity_count, len(sizes))
-            for batch in extractor.batches(scorer.model, shown, queries[own, 0], queries[own, 1]):
+            for batch in extractor.batches(scorer.model, shown, *queries[own].T):
                 numbers = own[batch.queries.numbers]
                 features[numbers, :width] = batch.features(batch.queries.places, queries[numbers, 2])[:, :width].half()
                 bar.update(len(numbers))
@@ -122,9 +126,10 @@ def _features(scorer: Scorer, extractor: Extractor, triples: Tensor, folds: Tens
 def _errors(facts: Tensor, known: Tensor) -> Tensor:
     """Make an error of each fact, mostly by replacing one end with an entity of the right type."""
     generator = torch.Generator().manual_seed(0)
-    at_head = torch.rand(len(facts), generator=generator) < 0.5
+    at_head, is_even, is_untyped, is_swapped = (
+        torch.rand(len(facts), generator=generator) < share for share in (0.5, _EVEN, _ANY_TYPE, _SWAPPED)
+    )
     errors = directed(facts, inverse=True).where(at_head[:, None], directed(facts))
-    is_even, is_untyped, is_swapped = torch.rand(3, len(facts), generator=generator) < torch.tensor(_KINDS)[:, None]
     even, frequent = (draw_answers(errors[:, 1], known, generator, evenly) for evenly in (True, False))
     untyped = known[:, ::2].take(torch.randint(2 * len(known), (len(facts),), generator=generator))
     errors[:, 2] = untyped.where(is_untyped, even.where(is_even, frequent))

@@ -65,13 +65,13 @@ class PathCounts:
     def _pairs(self, pattern: Pattern, row: int) -> Count:
         """Count the pairs that the pattern links, and those of them that `row` links too."""
         counts = self._walks(pattern, self._shuffled)
-        starts, total = self._drawn(counts[0]), counts[0].sum()
+        starts, total = self._in_random_order(counts[0]), counts[0].sum()
         if total > _MOST_PATHS:
             # Near a hub, a few starts would use up all paths. With fewer ends there is room for as many starts.
-            ends = self._drawn(self._walks(_turned(pattern), self._shuffled)[0])
+            ends = self._in_random_order(self._walks(_turned(pattern), self._shuffled)[0])
             ends = ends[: max(_FEWEST_ENDS, int(math.sqrt(_MOST_PATHS / total * len(starts) * len(ends))))]
             counts = self._walks(pattern, ends)
-            starts = self._drawn(counts[0])
+            starts = self._in_random_order(counts[0])
             starts = starts[: max(1, np.searchsorted(counts[0][starts].cumsum(), _MOST_PATHS, side="right"))]
         paths = self._paths(pattern, starts, counts)
         pairs = np.unique_counts(paths[0] << 32 | paths[-1]).values  # Far quicker than `unique`, which hashes.
@@ -101,8 +101,8 @@ class PathCounts:
             paths = paths.compress((paths[:-1] != paths[-1]).all(axis=0), axis=1)
         return paths
 
-    def _drawn(self, counts: ndarray) -> ndarray:
-        """Return the entities that have a count, in random order."""
+    def _in_random_order(self, counts: ndarray) -> ndarray:
+        """Return the entities whose count is not zero."""
         return self._shuffled[counts[self._shuffled] > 0]
 
 

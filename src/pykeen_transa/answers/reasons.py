@@ -55,9 +55,9 @@ class Reasons:
     def __init__(self, scorer: Scorer, labels: Labels, false: Tensor) -> None:
         graph, extractor = scorer.graph, None if scorer.reranker is None else scorer.reranker.extractor
         paths = (extractor and extractor.family(Paths)) or Paths.count(graph, None)
-        shared = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(graph, None)
+        neighbours = (extractor and extractor.family(SharedNeighbours)) or SharedNeighbours.count(graph, None)
         self._graph, self._tables, self._labels, self._false = graph, Tables.of(scorer.model), labels, false
-        self._paths, self._most_peers = PathCounts(graph, paths.rules), shared.most_peers
+        self._paths, self._most_peers = PathCounts(graph, paths.rules), neighbours.most_peers
         self._texts = None if extractor is None else extractor.texts
         self._shared_names = {name for name, count in Counter(labels.names.values()).items() if count > 1}
 
@@ -107,7 +107,7 @@ class Reasons:
         return self._link(head, row_of(relation), tail)
 
     def _surest_first(self, edge: Edge) -> Iterator[Reason]:
-        """Word each reason only when it is asked for, as that takes longer than the counting."""
+        """Count all reasons, but word each only when it is asked for, as `best` needs just the first."""
         found, texts, row = [], self._texts, edge[1]
         for pattern in self._paths.strongest(*edge):
             if (share := self._paths.pairs(pattern, row)).holds:
@@ -125,6 +125,7 @@ class Reasons:
     def _path(self, pattern: Pattern, share: Count, head: int, row: int, tail: int) -> Reason:
         entities, alike = self._paths.between(pattern, head, tail)
         edges, chains = list(zip(entities, pattern, entities[1:], strict=False)), []
+        # All arrows point right, so a path is written as a chain for each run of steps in one direction.
         for is_forward, run in groupby(edges, lambda edge: _is_forward(edge[1])):
             own = list(map(_forward, run))[:: 1 if is_forward else -1]
             steps = (self._link("", step, target) for _, step, target in own)
