@@ -108,7 +108,7 @@ class _Worker:
 
     def __init__(self, graph: GraphIndex, families: Sequence[PairFamily], queries: int) -> None:
         self._graph, self._families = graph, families
-        self._tallies = [Tally.of(graph.entity_count, family.width, queries) for family in families]
+        self._tallies = [Tally.of(graph, family.width, queries) for family in families]
         self._order = list(range(len(families)))
 
     def collect(self, queries: ndarray, numbers: ndarray) -> tuple[ndarray, list[Candidates]]:

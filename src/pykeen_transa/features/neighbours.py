@@ -57,16 +57,14 @@ class SharedNeighbours(PairFamily):
 
 @kernel
 def _collect(graph: GraphIndex, most_peers: int, queries: ndarray, tally: Tally) -> int:
-    # Votes for each entity or group, and a list of those with any.
-    ballot = np.zeros((2, max(len(tally.values), len(graph.group_rows)) + 1), np.int32)
     # For each entity, the group of its answers under the row at hand, plus one.
     answers, is_known = np.zeros(len(tally.values), np.int32), np.zeros(len(tally.values), np.bool_)
     for query, (anchor, row) in enumerate(queries):
         if query == 0 or row != queries[query - 1, 1]:
             mark_answers(graph, row, answers)
-        _add_anchor_peers(graph, most_peers, anchor, row, answers, ballot, tally)
+        _add_anchor_peers(graph, most_peers, anchor, row, answers, tally)
         if answers[anchor]:
-            _add_candidate_peers(graph, most_peers, answers[anchor] - 1, is_known, ballot, tally)
+            _add_candidate_peers(graph, most_peers, answers[anchor] - 1, is_known, tally)
         if not finish_query(tally, query):
             return query + 1
     return len(queries)
@@ -74,10 +72,10 @@ def _collect(graph: GraphIndex, most_peers: int, queries: ndarray, tally: Tally)
 
 @kernel
 def _add_anchor_peers(
-    graph: GraphIndex, most_peers: int, anchor: int, row: int, answers: ndarray, ballot: ndarray, tally: Tally
+    graph: GraphIndex, most_peers: int, anchor: int, row: int, answers: ndarray, tally: Tally
 ) -> None:
     """For each edge of the anchor: which share of the others with that edge has each candidate as an answer?"""
-    values, marks, votes, voted = tally.values, tally.marks, ballot[0], ballot[1]
+    values, marks, votes, voted = tally.values, tally.marks, tally.votes, tally.voted
     starts, targets = graph.group_starts, graph.targets
     for edge in range(graph.edge_starts[anchor], graph.edge_starts[anchor + 1]):
         group = graph.peer_groups[edge]
@@ -98,11 +96,9 @@ def _add_anchor_peers(
 
 
 @kernel
-def _add_candidate_peers(
-    graph: GraphIndex, most_peers: int, own: int, is_known: ndarray, ballot: ndarray, tally: Tally
-) -> None:
+def _add_candidate_peers(graph: GraphIndex, most_peers: int, own: int, is_known: ndarray, tally: Tally) -> None:
     """For each edge of a candidate: which share of the others with that edge are in the anchor's `own` group?"""
-    values, marks, votes, voted = tally.values, tally.marks, ballot[0], ballot[1]
+    values, marks, votes, voted = tally.values, tally.marks, tally.votes, tally.voted
     starts, targets = graph.group_starts, graph.targets
     known, count = targets[starts[own] : starts[own + 1]], 0
     for answer in known:

@@ -23,20 +23,25 @@ class Candidates(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """One thread's working memory. All but `found` is zero between queries."""
+    """One thread's working memory. Its numbers, marks and votes are zero between queries."""
 
     #: The (entities, width) numbers of the query at hand.
     values: ndarray
     #: A bit for each entity with any number, 32 to a word.
     marks: ndarray
+    #: The votes for each entity or group, and a list of those with any.
+    votes: ndarray
+    voted: ndarray
     found: Candidates
 
     @classmethod
-    def of(cls, entities: int, width: int, queries: int) -> Self:
+    def of(cls, graph: GraphIndex, width: int, queries: int) -> Self:
         """Make room for at most this many queries."""
+        entities = graph.entity_count
+        votes, voted = np.zeros((2, max(entities, len(graph.group_rows)) + 1), np.int32)
         room = min(CANDIDATES + entities, queries * entities)
         found = Candidates(np.zeros(queries + 1, np.int64), np.empty(room, np.int64), np.empty((room, width), "f4"))
-        return cls(np.zeros((entities, width), np.float32), np.zeros(entities // 32 + 1, np.int64), found)
+        return cls(np.zeros((entities, width), np.float32), np.zeros(entities // 32 + 1, np.int64), votes, voted, found)
 
 
 @inline
@@ -80,7 +85,7 @@ def mark_answers(graph: GraphIndex, row: int, answers: ndarray) -> None:
 @kernel
 def finish_query(tally: Tally, query: int) -> bool:
     """List the query's candidates, and say whether there is room for another query's."""
-    values, marks, (starts, ids, tallies) = tally
+    values, marks, (starts, ids, tallies) = tally.values, tally.marks, tally.found
     count = starts[query]
     for word in range(len(marks)):
         bits, marks[word] = marks[word], 0
