@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from jobs import CHUNK
+from plain import by_cdist
 from tabulate import tabulate
 
 from pykeen_transa import TrainedTransA, load
@@ -32,8 +34,8 @@ def predict(trained: TrainedTransA, count: int = 10_000) -> None:
     queries, model = trained.labels.decode(asked).assign(tail="?"), trained.model.requires_grad_(False)
 
     def bare() -> None:
-        for points in (model.entity_vectors[asked[:, 0]] + model.relation_vectors[asked[:, 1]]).split(256):
-            torch.cdist(points, model.entity_vectors).topk(10, largest=False)
+        for pairs in asked[:, :2].split(CHUNK):
+            by_cdist(model)(pairs).topk(10, largest=False)
 
     trained.predict_many(queries[:500])
     laps = [(seconds_of(lambda: trained.predict_many(queries)), seconds_of(bare)) for _ in range(3)]

@@ -70,6 +70,26 @@ def test_a_large_search_skips_hopeless_queries_unless_it_is_to_be_exact(monkeypa
     assert found[COLUMNS].to_numpy().tolist() == expected[COLUMNS].to_numpy().tolist()
     assert found["head"].tolist() == ["p0.0", "c1.0"]
     assert sum(asked) < len(queries) / 2
+    asked.clear()
+    trained.discover(k=2, exact=True)
+    assert sum(asked) >= len(queries)
+
+
+def test_a_large_search_goes_on_while_it_finds_answers(monkeypatch):
+    expected = small(True).discover(k=200)
+    monkeypatch.setattr(discovery, "_EXACT_UP_TO", 0)
+    monkeypatch.setattr(discovery, "_FIRST_ANCHORS", 2)
+    np.testing.assert_allclose(small(True).discover(k=200)["score"], expected["score"], atol=1e-4)
+
+
+def test_the_relations_that_join_two_entities_already_are_no_answers():
+    trained = small(True)
+    known = trained.labels.decode(trained.splits.known).query("head != tail")
+    head, _, tail = known.iloc[0]
+    joining = set(known.query("head == @head and tail == @tail")["relation"])
+    found = trained.predict(head=head, tail=tail)
+    assert set(found["relation"]) == {"r0", "r1", "r2"} - joining
+    assert len(trained.predict(head=head, tail=tail, include_known=True)) == 3
 
 
 def test_probabilities_promise_as_many_facts_as_are_hidden():

@@ -14,6 +14,7 @@ from pykeen.hpo import hpo_pipeline
 
 from pykeen_transa import TransAEvaluator, top_k
 from pykeen_transa.core.formula import distance
+from pykeen_transa.search.kernels import sweep
 from pykeen_transa.search.kernels.full import eigen_bounds
 
 KINDS = ["trained", "untrained", "ones", "indefinite", "tied", "all tied"]
@@ -62,6 +63,13 @@ def test_ranks_equal_the_stock_evaluators(backend, kind, inverse):
 @pytest.mark.parametrize(("dim", "entities"), [(1, 50), (2, 2), (70, 1100)])
 def test_odd_sizes(backend, dim, entities):
     graph, model = make("indefinite", dim=dim, entities=entities, power_norm=True)
+    assert_same_ranks(model, graph.mapped_triples[::40], additional_filter_triples=[graph.mapped_triples])
+
+
+@pytest.mark.parametrize("backend", ["kernels"], indirect=True)
+def test_a_mirrored_model_is_scored_densely(backend, monkeypatch):
+    monkeypatch.setattr(sweep, "run", None)
+    graph, model = make("indefinite", metric_mirrors=4)
     assert_same_ranks(model, graph.mapped_triples[::40], additional_filter_triples=[graph.mapped_triples])
 
 

@@ -1,8 +1,9 @@
 """The likeliest missing triples of a whole graph or a part of it.
 
 A graph has a query for each entity and relation, and nearly all of those have no likely answer. So a large search goes
-in rounds. It asks each relation about its entities in the order of their priors, twice as many in each round, and gives
-a relation up after a round in which no answer came near the list.
+in rounds. Each relation is asked about its busiest entities first, then about twice as many in each round, and is
+given up after a round in which no answer came near the list. Queries that lack a twin are asked beforehand, as their
+answers are the likeliest of all, and their entities need not be busy.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..core.inverses import opposite, relation_of, row_of, undirected
+from ..core.inverses import both_directions, opposite, relation_of, row_of, undirected
 from ..features.priors import Priors
 from ..graph.index import GraphIndex
+from ..graph.overlap import twins_of
 from ..progress import progress_bar
 from ..search.engine import QueryEngine
 from .domains import Domains
@@ -61,8 +63,14 @@ def discover(
             searches.append(_Search.between(scorer.graph, own[scorer.is_symmetric(own)], *ends[::-1]))
 
     count = sum(len(search.rows) * len(search.anchors) for search in searches)
-    exact = exact or count <= _EXACT_UP_TO or scorer.reranker is None  # Without evidence there are no priors.
+    exact = exact or count <= _EXACT_UP_TO or scorer.reranker is None  # Distance alone does not favour busy entities.
     leaders, turn = _Leaders(presenter, engine, k), slice(0, count if exact else _FIRST_ANCHORS)
+    if not exact:
+        twins = both_directions(twins_of(scorer.triples, scorer.triples, len(presenter.labels.relations)))
+        missing = twins[~engine.known.contains(twins)]
+        for search in searches:
+            for queries in search.among(missing):
+                leaders.ask(queries, search.candidates)
     with progress_bar("Discovering", count, "query", progress, _QUIET) as bar:
         while searches := [each for each in searches if len(each.rows) and len(each.anchors) > turn.start]:
             highest = torch.full((scorer.graph.row_count,), -torch.inf, dtype=torch.float64)
@@ -103,12 +111,21 @@ class _Search(NamedTuple):
         rows = rows.where(holders[rows] <= holders[opposite(rows)], opposite(rows))
         return cls(rows, torch.arange(graph.entity_count), None)
 
+    def among(self, queries: Tensor) -> Iterator[Tensor]:
+        """Yield those of the (n, 3) queries that belong to this search."""
+        own = queries[torch.isin(queries[:, 0], self.anchors) & torch.isin(queries[:, 1], self.rows)]
+        if len(own):
+            yield from own[:, [0, 1, 0]].unique(dim=0).split(_QUERIES)
+
     def queries(self, graph: GraphIndex, turn: slice) -> Iterator[Tensor]:
         """Yield the (n, 3) queries of the anchors that have these places in each row's order."""
-        for rows in self.rows.split(max(1, _PRIORS // graph.entity_count)):
-            promise = Priors(graph, rows).weighted(rows, _PROMISE.expand(len(rows), -1))[:, self.anchors]
-            chosen = promise.argsort(dim=1, descending=True, stable=True)[:, turn]
-            anchors, rows = torch.broadcast_tensors(self.anchors[chosen], rows[:, None])
+        takes_all = turn.start == 0 and turn.stop >= len(self.anchors)
+        for rows in self.rows.split(max(1, _PRIORS // (len(self.anchors) if takes_all else graph.entity_count))):
+            anchors = self.anchors
+            if not takes_all:
+                promise = Priors(graph, rows).weighted(rows, _PROMISE.expand(len(rows), -1))[:, anchors]
+                anchors = anchors[promise.argsort(dim=1, descending=True, stable=True)[:, turn]]
+            anchors, rows = torch.broadcast_tensors(anchors, rows[:, None])
             yield from torch.stack([anchors, rows, anchors], dim=2).flatten(0, 1).split(_QUERIES)
 
 
