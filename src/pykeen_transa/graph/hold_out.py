@@ -61,6 +61,3 @@ def _highest_hashes(triples: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     np.maximum.at(entities, triples[:, 2], hashes)
     highest = np.concatenate([entities, relations])
     return np.unique(highest[highest < 2 * SHARE])
-
-
-draw_lots = split_hashes

@@ -1,6 +1,5 @@
 """From a trained embedding model to one that answers: words, reranker, thresholds and metrics."""
 
-import dataclasses
 from typing import Any
 
 import torch
@@ -32,8 +31,7 @@ def calibrate_and_measure(
 ) -> Fitted:
     """Weigh a trained model's evidence, choose its thresholds, and add its metrics to the report.
 
-    :param like: Take the weights and thresholds from this model, by relation label, and only count anew. Its names
-        are kept too, unless the splits have their own.
+    :param like: Take the weights and thresholds from this model, by relation label, and only count anew.
     """
     words = words and evidence
     model, texts = _with_words(model, splits, words, report, like)
@@ -44,8 +42,6 @@ def calibrate_and_measure(
         sources = torch.from_numpy(like.labels.relations.get_indexer(splits.labels.relations))
         before, source = CalibratedScorer(like.training_scorer, like.classifier), like.report["thresholds_from"]
         scorer, classifier = before.carried_to(model, splits.training, splits.labels, sources, texts)
-        if not splits.labels.names:
-            splits = dataclasses.replace(splits, labels=splits.labels.annotated(like.labels))
     report = report | {"thresholds_from": source, "evidence": evidence, "words": words}
     for name, triples in (("validation", sample(splits.validation, _VALIDATED)), ("test", splits.test_sample)):
         if metrics and is_seen(triples).any():
