@@ -1,5 +1,6 @@
 """Run by test_lightning: two gloo processes, each of which saves its batches and its final weights."""
 
+import os
 import sys
 from unittest.mock import patch
 
@@ -54,6 +55,7 @@ def make_shared_module(name):
 
 def train_shared(name, **options):
     module = make_shared_module(name)
+    torch.manual_seed(int(os.environ.get("LOCAL_RANK", 0)))  # The ranks have to agree on a seed by themselves.
     make_trainer(max_epochs=module.num_epochs, **options).fit(module)
     return module
 

@@ -44,6 +44,15 @@ def test_two_processes_take_the_shared_steps_of_one(two_ranks, name):
     torch.testing.assert_close(without_moments(first), without_moments(model.state_dict()), rtol=1e-3, atol=1e-3)
 
 
+def test_the_ranks_divide_a_batchs_queries():
+    module, parts = ddp_run.make_shared_module("full"), []
+    batch = next(iter(module.train_dataloader()))
+    for rank in range(3):
+        module._trainer = SimpleNamespace(global_rank=rank, world_size=3)
+        parts.append(module.on_before_batch_transfer(batch, 0).own)
+    assert torch.equal(torch.cat(parts, dim=1), batch.own)
+
+
 def test_a_last_batch_of_one_triple_reaches_both_ranks(two_ranks):
     torch.testing.assert_close(*two_ranks("short last batch"), rtol=0, atol=0)
 

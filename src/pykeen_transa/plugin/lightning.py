@@ -14,7 +14,6 @@ from pykeen.triples import CoreTriplesFactory
 from pykeen.triples.instances import BatchedSLCWAInstances
 from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
-from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
 
 from ..ops import sparse
@@ -38,7 +37,7 @@ class SharedLitModule(LitModule):
         loss: HintOrType[Loss] = None,
         loss_kwargs: OptionalKwargs = None,
         optimizer_kwargs: OptionalKwargs = None,
-        lr_scheduler: HintOrType[LRScheduler] = None,
+        lr_scheduler: Any = None,
         lr_scheduler_kwargs: OptionalKwargs = None,
         training_loop: str = "shared",
         training_loop_kwargs: OptionalKwargs = None,
