@@ -68,13 +68,11 @@ class Weights:
         return own | (self.newcomers.tensors("newcomers.") if self.newcomers else {})
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+    def from_tensors(cls, tensors: Mapping[str, Tensor], prefix: str = "") -> Self:
         """Undo `tensors`."""
 
-        def part(prefix: str) -> list[Tensor]:
-            return [tensors[prefix + name] for name in _OWN + _SHARED]
-
-        return replace(cls(*part("")), newcomers=cls(*part("newcomers.")) if "newcomers.linear" in tensors else None)
+        newcomers = cls.from_tensors(tensors, "newcomers.") if f"{prefix}newcomers.linear" in tensors else None
+        return cls(**{name: tensors[prefix + name] for name in _OWN + _SHARED}, newcomers=newcomers)
 
 
 def carry_over(values: Tensor, sources: Tensor) -> Tensor:
