@@ -97,17 +97,15 @@ def hpo(options: argparse.Namespace) -> None:
 
 
 def with_and_without(options: argparse.Namespace, name: str, triples: Path, names: Path, **parts: Path) -> None:
-    """Rank the same test triples with words, with shuffled names, and without. Only the reranker is fitted anew."""
-    trained = fit(options, f"{name}-words", triples, names=names, **parts)
-    tables, texts = Tables.of(trained.model), table_of(names)
+    """Rank the same test triples with words, without, and with shuffled names. All three have the same TransA."""
+    fit(options, f"{name}-words", triples, names=names, **parts)
+    tables = Tables.of(fit(options, f"{name}-no-words", triples, names=names, words=False, **parts).model)
+    texts = table_of(names)
     said = texts.columns.intersection(["name", "description"])
     texts[said] = texts[said].sample(frac=1, random_state=0).to_numpy()
-    for way, words in (("shuffled names", True), ("no words", False)):
-        splits = Splits.make(triples, names=texts, new_entities=words, **parts)
-        vectors = tables.entity_vectors[: len(splits.for_training().labels.entities)]
-        model = tables.with_rows(vectors, tables.relation_vectors, tables.metric_weights)
-        other, seconds = timed(partial(calibrate_and_measure, model, splits, {}, words=words))
-        print(f"{name}, {way}: test MRR {other.report['test']['mrr']:.4f}, weighed in {seconds:.0f} s", flush=True)
+    splits = Splits.make(triples, names=texts, new_entities=True, **parts)
+    shuffled = calibrate_and_measure(tables, splits, {}, words=True)
+    print(f"{name}, shuffled names: test MRR {shuffled.report['test']['mrr']:.4f}", flush=True)
 
 
 def benchmark_set(name: str, options: argparse.Namespace) -> None:
