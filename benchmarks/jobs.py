@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,13 +55,12 @@ def triple_scoring(clock: Clock, graph: Graph, dim: int) -> None:
 
 
 def stock_evaluation(clock: Clock, graph: Graph) -> None:
-    """Rank by PyKEEN's evaluator in small batches, which is when its memory grows."""
-    dataset = graph.load()
-    model = TransA(triples_factory=dataset.training, embedding_dim=8, random_seed=0)
-    options = {"batch_size": 32, "additional_filter_triples": dataset.validation.mapped_triples, "use_tqdm": False}
-    evaluate = partial(evaluator_resolver.make("rankbased").evaluate, model, **options)
-    evaluate(dataset.testing.mapped_triples[:32])
-    clock.repeat(lambda: evaluate(dataset.testing.mapped_triples))
+    """Rank by PyKEEN's evaluator in small batches. Whether its memory grows then depends on the heap's layout."""
+    training = graph.load().training
+    model = TransA(triples_factory=training, embedding_dim=8, random_seed=0)
+    ranked, known = training.mapped_triples[:9000].tensor_split([3000])
+    options = {"batch_size": 32, "additional_filter_triples": [known], "use_tqdm": False}
+    clock.repeat(lambda: evaluator_resolver.make("rankbased").evaluate(model, ranked, **options))
 
 
 def ranking(clock: Clock, graph: Graph, model: Path, route: str, share: float = 1.0) -> None:

@@ -110,8 +110,7 @@ def part_cases(data: Path | None) -> Iterator[Case]:
         ("hiding objects from the collector", "an epoch on Kinships", small),
         ("releasing the heap's holes", "memory of PyKEEN's evaluator", partial(jobs.stock_evaluation, graph=graph)),
     ):
-        rounds = 1 if job.func is jobs.stock_evaluation else 3
-        yield Case(f"With {part}: {work}", rounds, {OURS: job, "without": partial(parts.without, part=part, job=job)})
+        yield Case(f"With {part}: {work}", 3, {OURS: job, "without": partial(parts.without, part=part, job=job)})
 
 
 def process_cases() -> Iterator[Case]:
