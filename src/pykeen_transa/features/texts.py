@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 lazy from scipy import sparse
 
 from ..graph.labels import Labels
-from ..ops.backends.numba.simd import kernel
+from ..ops.backends.numba.simd import inline, kernel
 from ..ops.backends.numba.threads import run_in_parts
 from .tokens import grams, key_of, split_words, stems, words_in_labels
 
@@ -250,12 +250,14 @@ def _find_nearest(
     ids: ndarray,
     best: ndarray,
 ) -> None:
-    sums, matched = np.zeros((len(has_facts), MEASURES), np.float32), np.empty(len(has_facts) + 1, np.int32)
+    # Both cosines share one column, so that the sums of a million entities stay in the cache.
+    sums, matched = np.zeros((len(has_facts), 1), np.float32), np.empty(len(has_facts) + 1, np.int32)
     for row in range(part, len(ids), parts):
-        for other in matched[: match(index, entities[row], sums, matched)]:
-            similarity, place = (sums[other, TEXT] + sums[other, LETTERS]) / 2, ids.shape[1] - 1
-            for column in range(MEASURES):
-                sums[other, column] = 0
+        count = _add_cosines(index.text, entities[row], sums, 0, matched, 0)
+        count = _add_cosines(index.letters, entities[row], sums, 0, matched, count)
+        for other in matched[:count]:
+            similarity, place = sums[other, 0] / 2, ids.shape[1] - 1
+            sums[other, 0] = 0
             if similarity > max(best[row, place], _LEAST_SIMILARITY) and has_facts[other] and other != entities[row]:
                 while place and best[row, place - 1] < similarity:
                     ids[row, place], best[row, place] = ids[row, place - 1], best[row, place - 1]
@@ -263,17 +265,25 @@ def _find_nearest(
                 ids[row, place], best[row, place] = other, similarity
 
 
+@inline
+def _add_cosines(table: TwoWay, entity: int, sums: ndarray, column: int, matched: ndarray, count: int) -> int:
+    """Add to a column of `sums`. Append to `matched` those who had nothing there or in the first, and count on."""
+    own, others = table
+    for entry in range(own.starts[entity], own.starts[entity + 1]):
+        word, weight = own.ids[entry], own.values[entry]
+        for place in range(others.starts[word], others.starts[word + 1]):
+            other = others.ids[place]
+            matched[count] = other
+            count += sums[other, 0] + sums[other, column] == 0
+            sums[other, column] += weight * others.values[place]
+    return count
+
+
 @kernel
 def match(index: WordIndex, entity: int, sums: ndarray, matched: ndarray) -> int:
     """Add an entity's measures with all others to the zeros in `sums`. List those others, and count them."""
-    count = 0
-    for column, (own, others) in ((TEXT, index.text), (LETTERS, index.letters)):
-        for entry in range(own.starts[entity], own.starts[entity + 1]):
-            for place in range(others.starts[own.ids[entry]], others.starts[own.ids[entry] + 1]):
-                other = others.ids[place]
-                matched[count] = other
-                count += sums[other, TEXT] + sums[other, LETTERS] == 0
-                sums[other, column] += own.values[entry] * others.values[place]
+    count = _add_cosines(index.text, entity, sums, TEXT, matched, 0)
+    count = _add_cosines(index.letters, entity, sums, LETTERS, matched, count)
     # A name's stems are among its text's, so these find no further entity.
     own, others = index.name.of_entity, index.text.entities
     for entry in range(own.starts[entity], own.starts[entity + 1]):
