@@ -76,6 +76,12 @@ def test_a_sparse_module_steps_by_the_adagrad_kernel():
     assert type(ddp_run.make_shared_module("sparse").configure_optimizers()) is sparse.Adagrad
 
 
+def test_the_shared_module_refuses_an_optimizer_that_needs_dense_gradients():
+    module = SharedLitModule(dataset="Nations", model="TransA", model_kwargs={"sparse": True}, optimizer="Adam")
+    with pytest.raises(ValueError, match="takes sparse gradients, and Adam does not"):
+        module.configure_optimizers()
+
+
 def test_the_fused_step_runs_under_mixed_precision():
     assert_adapted(ddp_run.train_shared("diagonal", precision="bf16-mixed").model)
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pickle
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,24 @@ def test_a_folder_keeps_everything_and_holds_no_pickle(trained, tmp_path):
     assert loaded.report == trained.report
     assert loaded.evaluate(by="category").equals(trained.evaluate(by="category"))
     assert loaded.evaluate_classification().equals(trained.evaluate_classification())
+
+
+def test_a_model_that_has_answered_can_be_pickled(trained, tmp_path):
+    trained.save(tmp_path)
+    loaded = load(tmp_path)
+    answers, model = loaded.predict("usa", "ngo", reasons=True), loaded.model
+    copy = pickle.loads(pickle.dumps(loaded))
+    assert copy.predict("usa", "ngo", reasons=True).equals(answers)
+    copy.model.entity_vectors.data.zero_()
+    assert not copy.entity_embeddings().any(axis=None)
+    assert model.entity_vectors.any()
+
+
+def test_a_loaded_model_starts_afresh_from_random_vectors(trained, tmp_path):
+    trained.save(tmp_path)
+    model = load(tmp_path).model.reset_parameters_()
+    assert model.entity_vectors.std() > 0
+    assert model.relation_vectors.std() > 0
 
 
 def test_version_1_opens():

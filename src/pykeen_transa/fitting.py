@@ -103,7 +103,7 @@ def fit(
             split_seed=plan.split_seed if seed is None else int(seed),
             hold_out=plan.hold_out and bool(hold_out),
             evidence=plan.evidence and bool(evidence),
-            words=plan.words and plan.evidence and bool(words and evidence),
+            words=all((plan.words, words, plan.evidence, evidence)),
             overwrite=plan.overwrite or bool(overwrite),
         )
 

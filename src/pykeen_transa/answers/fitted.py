@@ -1,6 +1,6 @@
 """A fitted model's parts, and the indexes over them, each of which is built when it is first needed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -40,9 +40,13 @@ class Fitted:
         """Take another's parts."""
         return cls(other.embedding, other.splits, other.classifier, other.report, other.reranker)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy holds only the parts, and builds its own indexes."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
     @cached_property
     def model(self) -> Model:
-        """The PyKEEN model. A loaded one is built on first use, as answers need only its tables."""
+        """The PyKEEN model. A loaded one is built on first use, and its `to` does not move the tables that answer."""
         return model_of(self.embedding) if isinstance(self.embedding, Tables) else self.embedding
 
     def tables(self, need: str = "This describes TransA's vectors and matrices") -> Tables:

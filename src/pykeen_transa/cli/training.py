@@ -57,7 +57,7 @@ def fit(triples: Files, directory: Path, names: Files, layout: Layout, form: str
 @options.names
 @options.vectors
 @options.symmetric
-@click.option("--train/--no-train", default=True, help="Train on, or let the news count at once.")
+@click.option("--train/--no-train", default=True, help="Train on, or let the changes count at once.")
 @click.option("--overwrite", is_flag=True, help="Replace a model in that folder, though never MODEL itself.")
 @options.device
 @options.progress

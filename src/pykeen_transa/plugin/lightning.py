@@ -20,6 +20,7 @@ from ..ops import sparse
 from ..ops.negatives import PoolOptions, SharedBatch
 from .adaptation import Adaptation
 from .model import TransA
+from .patches.sparse_steps import check_optimizer
 from .shared_loop import shared_batches, shared_loss
 
 
@@ -68,8 +69,10 @@ class SharedLitModule(LitModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
-        if type(optimizer) is torch.optim.Adagrad and isinstance(self.model, TransA) and self.model.sparse:
-            optimizer.__class__ = sparse.Adagrad
+        if isinstance(self.model, TransA) and self.model.sparse:
+            check_optimizer(optimizer, {})
+            if type(optimizer) is torch.optim.Adagrad:
+                optimizer.__class__ = sparse.Adagrad
         scheduler = lr_scheduler_resolver.make_safe(self.lr_scheduler, self.lr_scheduler_kwargs, optimizer=optimizer)
         return optimizer if scheduler is None else ([optimizer], [scheduler])
 

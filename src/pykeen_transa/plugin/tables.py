@@ -1,15 +1,18 @@
-"""A TransA made from its tables of numbers, for answering and not for training on."""
+"""A TransA made from its tables of numbers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
+from pykeen.nn.init import xavier_uniform_
 from pykeen.triples import KGInfo
 from pykeen.utils import NoRandomSeedNecessary
 from torch.overrides import TorchFunctionMode
 
 from ..core.tables import Tables
 from .model import TransA
+from .representations import start_translations
 
 
 def model_of(tables: Tables) -> TransA:
@@ -26,6 +29,9 @@ def model_of(tables: Tables) -> TransA:
     for name in ("entity_vectors", "relation_vectors", "metric_weights", "irreflexive_rows"):
         if (table := getattr(tables, name)) is not None:
             getattr(model, name).data = table
+    # A training loop starts the model afresh, and could not learn from zeros.
+    model.entity_representations[0].initializer = xavier_uniform_
+    model.relation_representations[0].initializer = partial(start_translations, mirrors=model.metric_rule.mirrors)
     return model.eval()
 
 

@@ -139,7 +139,7 @@ def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, newcomers_of: 
         if newcomers_of is not None:
             return replace(newcomers_of, newcomers=changed)
         linear = start.linear + linear
-        # A longer distance never makes a triple likelier. That bounds the scores, and lets `discover` skip queries.
+        # A longer distance never makes a triple likelier, so the search can go by the nearest candidates.
         return replace(changed, linear=softplus(linear, beta=8).where(is_model, linear))
 
     steps = int(np.clip(_PASSES * count / _BATCH, *_STEPS))

@@ -70,7 +70,6 @@ class Weights:
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor], prefix: str = "") -> Self:
         """Undo `tensors`."""
-
         newcomers = cls.from_tensors(tensors, "newcomers.") if f"{prefix}newcomers.linear" in tensors else None
         return cls(**{name: tensors[prefix + name] for name in _OWN + _SHARED}, newcomers=newcomers)
 

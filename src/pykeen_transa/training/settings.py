@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 lazy from pykeen.triples import CoreTriplesFactory
-lazy from pykeen.utils import flatten_dictionary
 
 from ..graph.splits import Splits
 
@@ -137,7 +136,15 @@ def as_json(value: Any, name: str = "config") -> Any:
 
 def describe_run(options: Mapping[str, Any], splits: Splits) -> dict[str, Any]:
     """Describe the options and the triples in one flat dict, which is a model's `report["run"]`."""
-    return flatten_dictionary(options) | splits.identity()
+    return _flattened(options) | splits.identity()
+
+
+def _flattened(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Join nested names with dots. PyKEEN's function for this would make a quick update import all of PyKEEN."""
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+    return flat
 
 
 def options_of(run: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,16 +24,22 @@ def refuse_what_needs_dense_gradients(
     """Raise a `ValueError` before training, where torch would raise an obscure error in its first step."""
     if isinstance(loop, LCWATrainingLoop | SymmetricLCWATrainingLoop):
         raise ValueError("sparse=True needs training_loop='sLCWA': under LCWA every step touches every row.")
-    if loop.optimizer is None:
-        return
-    kind = type(loop.optimizer)
+    if loop.optimizer is not None:
+        check_optimizer(loop.optimizer, options, callbacks)
+
+
+def check_optimizer(
+    optimizer: optim.Optimizer, options: Mapping[str, object], callbacks: Iterable[TrainingCallback] = ()
+) -> None:
+    """Raise a `ValueError` if the optimizer, an option or a callback cannot take sparse gradients."""
+    kind = type(optimizer)
     # An optimizer from outside torch gets the benefit of the doubt.
     if kind.__module__.startswith("torch.") and kind not in (optim.Adagrad, optim.SparseAdam, optim.SGD):
         raise ValueError(
             f"sparse=True needs an optimizer that takes sparse gradients, and {kind.__name__} does not. "
             "Use optimizer='Adagrad', 'SparseAdam' or 'SGD', or set sparse=False."
         )
-    settings = [options, *loop.optimizer.param_groups]
+    settings = [options, *optimizer.param_groups]
     obstacles = [name for name in _DENSE_OPTIONS if any(each.get(name) for each in settings)]
     obstacles += [type(callback).__name__ for callback in callbacks if isinstance(callback, _DENSE_CALLBACKS)]
     if obstacles:
