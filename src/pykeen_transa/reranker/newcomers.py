@@ -77,10 +77,11 @@ class Newcomers(NamedTuple):
         row_count = 2 * len(weights.linear)
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
-        # Then all are, until the probabilities do so on average.
+        # Then all are, until the probabilities add up to the answers in all. Each query counts as if drawn evenly.
+        evened = answers.rsqrt()
         for _ in range(_CALIBRATION_STEPS):
             promised = (counts * (scores + by_row[rows, None]).sigmoid()).sum(dim=1)
-            by_row -= (promised / answers).mean().log()
+            by_row += ((evened * answers).sum() / (evened * promised).sum()).log()
         # These entities were asked only about rows that they have. Any other entity has a row only by some chance.
         by_row += (MISSING_SHARE * self.sampler.graph.row_shares()).log()
 
