@@ -28,6 +28,8 @@ _ENOUGH, _HIDDEN = 600, 0.1
 _PILOT_FROM, _PILOT = 1000, 6
 #: Adam's batch and first rate; its passes over the queries, and the fewest and most steps.
 _BATCH, _RATE, _PASSES, _STEPS = 256, 0.03, 8, (40, 600)
+#: The most that the rate times the steps may be. Weights that travel further fit the sampled candidates too closely.
+_TRAVEL = 5.0
 #: What a squared change of a shared weight costs, in units of one query's loss.
 _SHARED_PENALTY = 2.0
 #: What that of a relation's own bias in the network costs.
@@ -143,7 +145,8 @@ def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, newcomers_of: 
         return replace(changed, linear=softplus(linear, beta=8).where(is_model, linear))
 
     steps = int(np.clip(_PASSES * count / _BATCH, *_STEPS))
-    optimizer = torch.optim.Adam(changes, _RATE, fused=True)
+    rate = min(_RATE, _TRAVEL / steps)
+    optimizer = torch.optim.Adam(changes, rate, fused=True)
     generator = torch.Generator().manual_seed(0)
     for step in range(steps):
         batch = torch.randint(count, (_BATCH,), generator=generator)
@@ -151,6 +154,6 @@ def _fit(extractor: Extractor, graph: GraphIndex, sample: Sample, newcomers_of: 
         penalty = (penalties * own.square()).sum() + _SHARED_PENALTY * sum(x.square().sum() for x in changes[:-1])
         optimizer.zero_grad()
         ((scores.logsumexp(dim=1) - scores[:, 0]).mean() + penalty / count).backward()
-        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
         optimizer.step()
     return Weights.from_tensors({name: tensor.detach().clone() for name, tensor in weights().tensors().items()})
