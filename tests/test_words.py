@@ -228,11 +228,24 @@ def test_without_words_it_is_unknown_and_the_same_model_is_trained():
     assert alone.entity_embeddings().equals(named().entity_embeddings()[: len(alone.labels.entities)])
 
 
+def weighs_texts(trained):
+    weights, from_texts = trained.reranker.weights, trained.reranker.extractor.from_texts
+    return weights.linear[:, from_texts].any() or weights.hidden[from_texts].any()
+
+
 def test_random_names_on_a_random_graph_are_at_chance():
     rows = frame([(f"D{head}", "r", f"D{tail}") for head, _, tail in random_triples(4000, 300, 1).tolist()])
     trained = fit(rows, names={label: NAMES[label] for label in rows["head"]})
     assert trained.reranker.extractor.texts is not None
     assert trained.report["test"]["mean_rank"] == pytest.approx(144, abs=15)
+    assert not weighs_texts(trained)
+
+
+def test_names_that_tell_the_answer_are_weighed():
+    rows = [(disease, "affects", f"O{organ}") for disease, organ in ORGAN_OF.items()]
+    rows += [(disease, "is", "disease") for disease in ORGAN_OF]
+    trained = fit(frame(rows), names=NAMES)
+    assert weighs_texts(trained)
 
 
 def test_a_word_that_most_entities_share_is_ignored():

@@ -97,6 +97,12 @@ class Extractor:
         return [each._replace(name=f"{prefix}.{each.name}") for prefix, features in groups for each in features]
 
     @cached_property
+    def from_texts(self) -> Tensor:
+        """Which features come from the words or the user's vectors."""
+        families = {family.name for family in self.families if family.reads_texts}
+        return torch.tensor([feature.name.partition(".")[0] in families for feature in self.features])
+
+    @cached_property
     def columns(self) -> Columns:
         """Where each kind of feature stands."""
         source = sum(len(family.features) for family in self.families)
