@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pykeen.nn.init import xavier_uniform_
@@ -30,8 +30,9 @@ def model_of(tables: Tables) -> TransA:
         if (table := getattr(tables, name)) is not None:
             getattr(model, name).data = table
     # A training loop starts the model afresh, and could not learn from zeros.
-    model.entity_representations[0].initializer = xavier_uniform_
-    model.relation_representations[0].initializer = partial(start_translations, mirrors=model.metric_rule.mirrors)
+    entities, relations = cast(Any, (model.entity_representations[0], model.relation_representations[0]))
+    entities.initializer = xavier_uniform_
+    relations.initializer = partial(start_translations, mirrors=model.metric_rule.mirrors)
     return model.eval()
 
 
