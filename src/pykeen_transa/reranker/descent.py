@@ -14,16 +14,16 @@ from ..graph.index import GraphIndex
 from .sampling import Sample
 from .weights import HIDDEN, Weights
 
-#: Adam's batch and first rate; its passes over the queries, and the fewest steps.
-_BATCH, _RATE, _PASSES, _FEWEST_STEPS = 256, 0.03, 8, 40
+#: Adam's batch and first rate; its passes over the queries, and the fewest and most steps.
+_BATCH, _RATE, _PASSES, _STEPS = 256, 0.03, 8, (40, 600)
 #: The most that the rate times the steps may be. Weights that travel further fit the sampled candidates too closely.
 _TRAVEL = 5.0
 #: What a squared change of a shared weight costs, in units of one query's loss.
 _SHARED_PENALTY = 2.0
 #: What that of a relation's own bias in the network costs.
 _BIAS_PENALTY = 6.0
-#: One in this many triples judges whether the texts help, after at most so many steps on the others.
-_JUDGES, _TRIAL_STEPS = 4, 250
+#: One in this many triples judges whether the texts help.
+_JUDGES = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class Descent:
     extractor: Extractor
     graph: GraphIndex
     sample: Sample
-    most_steps: int = 600
 
     def fit(self, queries: Tensor | None = None, with_texts: bool = True) -> Weights:
         """Fit all weights, on the queries at these places or on all. Those for the texts may be held at zero."""
@@ -54,15 +53,14 @@ class Descent:
         return self._descend(lambda correction: replace(weights, newcomers=correction))
 
     def texts_help(self) -> bool:
-        """Say whether the texts lower the loss of queries that were not fitted on, by more than its standard error."""
+        """Say whether the texts lower the loss of queries that were not fitted on, by two standard errors."""
         is_judge = self.sample.numbers // 2 % _JUDGES == 0  # A triple's two queries have neighbouring numbers.
         judges, others = is_judge.nonzero()[:, 0], (~is_judge).nonzero()[:, 0]
         if not (self.extractor.from_texts.any() and len(others)):
             return False
-        trial = replace(self, most_steps=_TRIAL_STEPS)
-        without, with_texts = (self._losses(trial.fit(others, each), judges) for each in (False, True))
+        without, with_texts = (self._losses(self.fit(others, each), judges) for each in (False, True))
         gains = without - with_texts
-        return bool(gains.mean() > gains.std() / len(gains) ** 0.5)
+        return bool(gains.mean() > 2 * gains.std() / len(gains) ** 0.5)
 
     def _losses(self, weights: Weights, queries: Tensor) -> Tensor:
         _, rows, features, log_counts = (part[queries] for part in self.sample)
@@ -84,7 +82,7 @@ class Descent:
             linear, biases = (shared + traits @ by_traits + own).split([width - HIDDEN, HIDDEN], dim=1)
             return finish(replace(start, linear=linear, biases=biases, hidden=start.hidden + hidden, output=output))
 
-        steps = int(np.clip(_PASSES * len(queries) / _BATCH, _FEWEST_STEPS, self.most_steps))
+        steps = int(np.clip(_PASSES * len(queries) / _BATCH, *_STEPS))
         rate = min(_RATE, _TRAVEL / steps)
         optimizer = torch.optim.Adam(changes, rate, fused=True)
         generator = torch.Generator().manual_seed(0)

@@ -69,8 +69,10 @@ def fit_reranker(
     parts = (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,)
     for part in parts:
         descent = Descent(extractor, graph, Sample.joined(lesson.sample(reranker, part) for lesson in lessons))
-        # Texts that tell nothing would only add noise to the scores.
-        reranker = replace(reranker, weights=descent.fit(with_texts=part == _PILOT or descent.texts_help()))
+        # Texts that tell nothing would add noise. Only the first sample is a fair judge, as they had no say in it.
+        if part == parts[0]:
+            with_texts = descent.texts_help()
+        reranker = replace(reranker, weights=descent.fit(with_texts=with_texts))
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
     reranker = replace(reranker, weights=weights)
 
