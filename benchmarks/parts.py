@@ -26,7 +26,7 @@ def _no_hiding() -> AbstractContextManager[None]:
 
 
 def _normalize_in_torch(table: Tensor, rows: Tensor) -> None:
-    table.index_copy_(0, rows, normalize(table.index_select(0, rows)))
+    normalize(table, out=table)  # Its job has dense gradients, so these are all rows.
 
 
 #: For each part: a name in `pykeen_transa`, and what takes its place.
