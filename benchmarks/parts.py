@@ -6,8 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from unittest.mock import patch
 
 from timing import Clock
-from torch import Tensor
-from torch.nn.functional import normalize
 
 from pykeen_transa.ops.dispatch import Backend
 
@@ -25,16 +23,11 @@ def _no_hiding() -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def _normalize_in_torch(table: Tensor, rows: Tensor) -> None:
-    normalize(table, out=table)  # Its job has dense gradients, so these are all rows.
-
-
 #: For each part: a name in `pykeen_transa`, and what takes its place.
 SWITCHES: dict[str, tuple[str, Callable[..., object]]] = {
     "the kernels for triples": ("ops.triples.choose_backend", _plain_torch),
     "the kernel for all pairs": ("ops.pairwise.choose_backend", _plain_torch),
     "the kernel for shared negatives": ("ops.shared.choose_backend", _plain_torch),
-    "the normalizing kernel": ("ops.backends.numba.rows.normalize_", _normalize_in_torch),
     "the Adagrad kernel": ("plugin.patches.sparse_steps.using_adagrad_kernel", _no_patch),
     "joint scoring": ("plugin.patches.joint_scoring.scoring_in_one_call", _no_patch),
     "hiding objects from the collector": ("plugin.patches.overhead.hiding_objects_from_collector", _no_hiding),

@@ -104,7 +104,6 @@ def part_cases(data: Path | None) -> Iterator[Case]:
         ),
         ("the kernel for all pairs", "all scores of 128 queries", partial(jobs.scoring, graph=graph, dim=50)),
         ("the kernel for shared negatives", "an epoch", shared_epochs(data)),
-        ("the normalizing kernel", "a dense epoch, batch 256, 1 negative", partial(small, graph=graph)),
         ("the Adagrad kernel", "a sparse epoch", sparse),
         ("joint scoring", "a sparse epoch, batch 256, 1 negative", adagrad_epochs(data, SPARSE, 256, 1)),
         ("hiding objects from the collector", "an epoch on Kinships", small),

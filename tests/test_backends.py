@@ -72,15 +72,6 @@ def test_a_cache_that_was_cut_short_is_written_anew(tmp_path, monkeypatch, patte
     assert [call(), call()] == [(42, False), (42, True)]
 
 
-@pytest.mark.parametrize("dim", [1, 15, 16, 17, 50])
-def test_the_normalizing_kernel(dim):
-    table, chosen = torch.randn(60, dim, generator=torch.Generator().manual_seed(dim)), torch.arange(0, 60, 3)
-    table[3] = 0
-    expected = table.index_copy(0, chosen, torch.nn.functional.normalize(table[chosen]))
-    rows.normalize_(table, chosen)
-    assert_close(table, expected)
-
-
 @pytest.mark.parametrize("dim", [3, 32, 50])
 def test_the_kernel_for_many_triples_under_a_diagonal(monkeypatch, dim):
     monkeypatch.setattr(triple_ops, "_MANY", 0)

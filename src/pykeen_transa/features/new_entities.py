@@ -31,7 +31,8 @@ def spread_out(new: Tensor, old: Tensor) -> Tensor:
     A mean of neighbours lies close to everything, so its guesses would crowd out all other answers.
     """
     centre = old.mean(dim=0)
-    usual = (old - centre).square().sum(dim=1).median()
+    squares = (old - centre).square_()
+    usual = squares.sum(dim=1).median()
     offsets = (new - centre).square().sum(dim=1, keepdim=True)
-    noise = old.std(dim=0) * torch.randn(new.shape, generator=torch.Generator().manual_seed(0))
+    noise = squares.mean(dim=0).sqrt() * torch.randn(new.shape, generator=torch.Generator().manual_seed(0))
     return new + normalize(noise) * (usual - offsets).clamp_min(0).sqrt()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from pandas.util import hash_array
 #: Words with the same first letters count as one. That needs no knowledge of the language.
 _STEM = 6
 _GRAM = 4
+#: The words whose stems and runs of letters are remembered, as each update asks for all of them again.
+_REMEMBERED = 2**16
 #: Scripts that are written without spaces: Thai and Lao, Tibetan, Myanmar, Khmer, kana, and Chinese characters.
 _UNSPACED = re.compile("([\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
 
@@ -31,6 +34,7 @@ def words_in_labels(labels: list[str]) -> list[str]:
     return pc.if_else(pc.match_substring_regex(texts, r"\pL{3}|\p{Lo}"), texts, "").to_pylist()
 
 
+@lru_cache(_REMEMBERED)
 def stems(word: str) -> list[str]:
     """Return a word's stem. In a script without spaces, each character and each pair of them is one."""
     found = []
@@ -42,6 +46,7 @@ def stems(word: str) -> list[str]:
     return found
 
 
+@lru_cache(_REMEMBERED)
 def grams(word: str) -> list[str]:
     """Return a word's runs of four characters, which match its compounds and inflections too."""
     padded = f" {_plain(word)} "

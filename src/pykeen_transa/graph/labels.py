@@ -215,7 +215,8 @@ def _with_new(labels: pd.Index, others: Iterable[str]) -> pd.Index:
 
 
 def _about(labels: pd.Index, said: Mapping[str, Any]) -> dict[str, Any]:
-    return {label: value for label, value in said.items() if label in labels}
+    own = set(labels.tolist()) if said else set()  # An index takes ten times as long for each look-up.
+    return {label: value for label, value in said.items() if label in own}
 
 
 def is_unknown(ids: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from .dispatch import Backend, choose_backend
 lazy from .backends.numba import rows as kernels
@@ -21,16 +20,6 @@ def touched_rows(gradient: Tensor) -> Tensor | None:
     if not gradient.is_sparse:
         return None
     return (with_distinct_rows(gradient) if gradient.is_cpu else gradient)._indices()[0]
-
-
-def normalize_rows_(table: Tensor, rows: Tensor | None) -> None:
-    """Scale the `touched_rows` of a table to unit length."""
-    if _kernels_can_change(table, len(table)):
-        kernels.normalize_(table, torch.arange(len(table)) if rows is None else rows)
-    elif rows is None:
-        functional.normalize(table, out=table)
-    else:
-        table.index_copy_(0, rows, functional.normalize(table.index_select(0, rows)))
 
 
 class Adagrad(torch.optim.Adagrad):

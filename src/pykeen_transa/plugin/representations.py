@@ -13,7 +13,7 @@ from torch.nn import functional
 from ..core.mirrors import mirror_
 from ..core.update import MetricRule
 from ..ops.dispatch import torch_is_recording
-from ..ops.sparse import normalize_rows_, touched_rows
+from ..ops.sparse import touched_rows
 from .memory import require_room_for_matrices
 
 
@@ -81,9 +81,8 @@ class InPlaceEmbedding(Embedding):
         rows = None if gradient is None else touched_rows(gradient)
         if self.mirrors:
             _apply_(mirror_, data[:, : 2 * self.mirrors], rows)
-        # Without a gradient this is the model's construction, which should not wait for a kernel.
-        if self.constrainer is functional.normalize and gradient is not None:
-            normalize_rows_(data, rows)
+        if self.constrainer is functional.normalize and rows is None:
+            functional.normalize(data, out=data)  # This spares a copy of the table.
         elif self.constrainer is not None:
             _apply_(self.constrainer, data, rows)
 
