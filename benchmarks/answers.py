@@ -8,13 +8,10 @@ import tempfile
 import time
 from importlib.resources import files
 from pathlib import Path
-from unittest.mock import patch
 
 from tabulate import tabulate
 
 from pykeen_transa import Breakdown, TrainedTransA, load
-from pykeen_transa.features import extractor
-from pykeen_transa.features.links import Links
 from pykeen_transa.training.finishing import calibrate_and_measure
 
 SETS = ["fb15k237", "wn18rr", "codex-s", "fb15k", "wn18", "kinships", "umls"]
@@ -48,13 +45,6 @@ def evidence_alone(trained: TrainedTransA) -> dict[str, float]:
     return TrainedTransA.of(calibrate_and_measure(blind, trained.splits, {}, metrics=False)).rank().summary()
 
 
-def without_links(trained: TrainedTransA) -> dict[str, float]:
-    """Fit the weights anew without the features for a direct edge, from which they can learn how a set was built."""
-    with patch.object(extractor, "PAIR_FAMILIES", [kind for kind in extractor.PAIR_FAMILIES if kind is not Links]):
-        fitted = calibrate_and_measure(trained.model, trained.splits, {}, metrics=False)
-    return TrainedTransA.of(fitted).rank().summary()
-
-
 def transa_alone(trained: TrainedTransA) -> dict[str, float]:
     """Rank by PyKEEN's protocol, which takes one direction where the model has two."""
     return Breakdown.of(trained.model, trained.splits.testing, trained.splits.known, trained.labels).summary()
@@ -74,8 +64,6 @@ def main() -> None:
             both = trained.report["test"]
             alone = [None if options.fit_only else part(trained)["mrr"] for part in (evidence_alone, transa_alone)]
             rows.append([name, both["popularity_mrr"], *alone, both["mrr"], both["hits_at_10"], round(seconds)])
-            if name == "fb15k237" and not options.fit_only:
-                print(f"{name} without the features for a direct edge: MRR {without_links(trained)['mrr']:.3f}")
     print(tabulate(rows, COLUMNS, "github", floatfmt=".3f"))
 
 
