@@ -86,8 +86,8 @@ def hpo(options: argparse.Namespace) -> None:
     print(trained.check_promises(added, progress=False))
 
     news = [("patient", "has_phenotype", term) for term in terms[2000:2003]]
-    trained.update(news[:1], train=False)
-    print(f"update(train=False): {timed(lambda: trained.update(news, train=False))[1]:.2f} s")
+    first, *later = (timed(lambda: trained.update(news, train=False))[1] for _ in range(6))
+    print(f"update(train=False): {first:.2f} s at first, then a median of {np.median(later):.2f} s")
     doubts, seconds = timed(lambda: trained.audit(progress=False))
     removed = is_in(doubts[:1000], rows_of(folder / "removed.tsv")).sum()
     print(

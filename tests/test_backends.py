@@ -9,7 +9,7 @@ from helpers import assert_adapted, assert_close, oracle_scores, random_graph, r
 
 from pykeen_transa import TransA
 from pykeen_transa.ops import triples as triple_ops
-from pykeen_transa.ops.backends.numba import pairwise, rows, simd, threads
+from pykeen_transa.ops.backends.numba import pairwise, simd, threads
 from pykeen_transa.ops.backends.torch.triples import RelationTiles
 from pykeen_transa.ops.dispatch import MIN_ENTITIES
 from pykeen_transa.plugin.adaptation import Adaptation
@@ -88,7 +88,7 @@ def test_the_kernel_for_many_triples_under_a_diagonal(monkeypatch, dim):
 
 def test_a_kernel_refuses_to_write_to_a_copy():
     with pytest.raises(ValueError, match="only a contiguous tensor"):
-        rows.normalize_(torch.ones(3, 2).T, torch.arange(2))
+        threads.written(torch.ones(3, 2).T)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ from .weights import Weights
 _ENOUGH, _HIDDEN = 600, 0.1
 #: From this many triples on, one in so many is fitted on first.
 _PILOT_FROM, _PILOT = 1000, 6
+#: But with texts it has at least this many queries, as fewer would fail to show that those help.
+_JUDGED = 900
 
 
 class Lesson(NamedTuple):
@@ -66,7 +68,8 @@ def fit_reranker(
         lessons.append(_hidden_triples(model, splits, known, extractor, irreflexive, wanted))
 
     # A sample misses what its weights think unlikely. So a few queries first find better weights to draw it by.
-    parts = (_PILOT, 1) if len(chosen) >= _PILOT_FROM else (1,)
+    pilot = _PILOT if texts is None else min(_PILOT, 2 * len(chosen) // _JUDGED)
+    parts = (pilot, 1) if len(chosen) >= _PILOT_FROM else (1,)
     for part in parts:
         descent = Descent(extractor, graph, Sample.joined(lesson.sample(reranker, part) for lesson in lessons))
         # Texts that tell nothing would add noise. Only the first sample is a fair judge, as they had no say in it.

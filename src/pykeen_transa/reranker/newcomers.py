@@ -77,7 +77,7 @@ class Newcomers(NamedTuple):
         row_count = 2 * len(weights.linear)
         totals = rows.bincount(shifts, row_count) + _PRIOR_QUERIES * shifts.mean()
         by_row = totals / (rows.bincount(minlength=row_count) + _PRIOR_QUERIES)
-        # Then all are, until the probabilities add up to the answers in all. Each query counts as if drawn evenly.
+        # Then all are, until the probabilities add up to the answers in all. Those with many were drawn more often.
         evened = answers.rsqrt()
         for _ in range(_CALIBRATION_STEPS):
             promised = (counts * (scores + by_row[rows, None]).sigmoid()).sum(dim=1)
