@@ -129,5 +129,5 @@ def _ranks(scorer: Scorer, engine: QueryEngine, queries: Tensor, progress: bool)
 
 def categories(known: AnswerIndex) -> np.ndarray:
     """Return each relation's category, such as 1-N. A side is N from 1.5 partners on average, as in the literature."""
-    tails, heads = np.where(known.mean_answers().numpy() >= 1.5, "N", "1").astype(object).reshape(-1, 2).T
+    tails, heads = np.where(known.mean_answers() >= 1.5, "N", "1").astype(object).reshape(-1, 2).T
     return heads + "-" + tails

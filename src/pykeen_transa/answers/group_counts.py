@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ..core.arrays import ranges
 from ..core.inverses import opposite
 from ..features.family import SMOOTHING
 from ..features.neighbours import LEAST_CONFIDENCE
 from ..features.texts import TwoWay
 from ..graph.index import GraphIndex
-from .path_counts import Count, ranges
+from .path_counts import Count
 
 #: The most cases that a reason cites.
 EXAMPLES = 3

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ..core.arrays import distinct, ranges
 from ..core.inverses import opposite
 from ..features import walks
 from ..features.rules import Rules
@@ -74,7 +75,7 @@ class PathCounts:
             starts = self._in_random_order(counts[0])
             starts = starts[: max(1, np.searchsorted(counts[0][starts].cumsum(), _MOST_PATHS, side="right"))]
         paths = self._paths(pattern, starts, counts)
-        pairs = np.unique_counts(paths[0] << 32 | paths[-1]).values  # Far quicker than `unique`, which hashes.
+        pairs = distinct(paths[0] << 32 | paths[-1])
         positions, targets = self._graph.follow(starts, row)
         linked = np.sort(starts[positions] << 32 | targets)
         holds = np.count_nonzero(pairs.searchsorted(linked, side="right") > pairs.searchsorted(linked))
@@ -92,7 +93,7 @@ class PathCounts:
         paths = starts[None]
         for step, onward in zip(pattern, counts[1:], strict=True):
             # Many paths may pass one hub, so its dead ends are dropped before its edges are repeated for each.
-            middles = np.unique_counts(paths[-1]).values
+            middles = distinct(paths[-1])
             positions, targets = self._graph.follow(middles, step)
             is_useful = onward[targets] > 0
             sizes = np.bincount(middles[positions[is_useful]], minlength=middles.max(initial=0) + 1)
@@ -104,12 +105,6 @@ class PathCounts:
     def _in_random_order(self, counts: ndarray) -> ndarray:
         """Return the entities whose count is not zero."""
         return self._shuffled[counts[self._shuffled] > 0]
-
-
-def ranges(starts: ndarray, sizes: ndarray) -> tuple[ndarray, ndarray]:
-    """List all numbers in some ranges: each one's range, and the number."""
-    owners = np.arange(len(starts)).repeat(sizes)
-    return owners, np.arange(len(owners)) + (starts + sizes - sizes.cumsum())[owners]
 
 
 def _turned(pattern: Pattern) -> Pattern:

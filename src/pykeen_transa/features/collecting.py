@@ -10,6 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..core.arrays import distinct
 from ..graph.index import GraphIndex
 from ..ops.backends.numba.threads import run_in_parts
 from ..search.known import IdLists
@@ -82,7 +83,7 @@ def collect(
             starts, ids = union(found, len(done))
         else:
             places, entries = askers.only(torch.from_numpy(done)).entries()
-            pairs = np.unique_counts((places << 32 | wanted[askers.ids[entries]]).numpy()).values
+            pairs = distinct((places << 32 | wanted[askers.ids[entries]]).numpy())
             starts, ids = np.searchsorted(pairs >> 32, np.arange(len(done) + 1)), pairs & 0xFFFFFFFF
         results[part] = done, np.diff(starts), ids, side_by_side(found, starts, ids)
 

@@ -8,16 +8,19 @@ import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from ..graph.index import GraphIndex
+from ..ops.backends.numba.memory import empty
 from ..ops.backends.numba.simd import kernel
+from ..ops.backends.numba.threads import run_in_parts
 from .family import Feature
 
 #: Shares below this are not told apart.
 _RARE = 1e-3
 #: The place of `has_no_facts` among the priors.
 NO_FACTS = 4
+#: Entities whose type fits are added up at a time, so that the sums stay in the cache.
+_BLOCK = 64
 
 
 class Priors:
@@ -39,7 +42,9 @@ class Priors:
         self._places[rows.numpy()] = np.arange(len(rows))
         holders = np.diff(graph.row_starts).astype(np.float32)
         base_rates = holders[rows.numpy(), None] / graph.entity_count
-        shares = (_count_together(graph, rows.numpy()) + base_rates) / (holders + 1)
+        together = np.zeros((len(rows), graph.row_count), np.float32)
+        run_in_parts(_count_together, graph, rows, together, work=256 * int(holders[rows.numpy()].sum()))
+        shares = (together + base_rates) / (holders + 1)
         self._affinities = np.log((shares + _RARE) / (base_rates + _RARE)) / 2
         self._affinities[np.arange(len(rows)), rows.numpy()] = 0
 
@@ -59,11 +64,9 @@ class Priors:
         presence_weights, size_weights, fit_weights, new_weights = weights.split([2, 1, 1, 1], dim=1)
         graph = self._graph
         affinities = torch.from_numpy(self._affinities[self._places[rows.numpy()]]) * fit_weights
-        own_rows, starts = torch.from_numpy(graph.group_rows), torch.from_numpy(graph.source_starts).int()
-        fits = embedding_bag(own_rows, affinities.T.contiguous(), starts, mode="mean", include_last_offset=True)
-        degrees = torch.from_numpy(graph.degrees()).float()
-        # Only a plain copy transposes in blocks that stay in the cache.
-        products = fits.T.contiguous().addcmul_(size_weights, _size(degrees))
+        products, degrees = empty(len(rows), graph.entity_count), torch.from_numpy(graph.degrees()).float()
+        run_in_parts(_type_fits, graph, affinities.T, products, work=4 * len(graph.group_rows) * len(rows))
+        products.addcmul_(size_weights, _size(degrees))
         products[:, degrees == 0] += new_weights
         for product, row, own in zip(products, rows.tolist(), presence_weights, strict=True):
             sources, counts = graph.sources_of(row)
@@ -84,15 +87,31 @@ def _size(degrees: Tensor) -> Tensor:
 
 
 @kernel
-def _count_together(graph: GraphIndex, rows: ndarray) -> ndarray:
+def _count_together(part: int, parts: int, _: ndarray, graph: GraphIndex, rows: ndarray, counts: ndarray) -> None:
     """Count, for each of these rows and each row of the graph, the entities that have edges of both."""
-    counts = np.zeros((len(rows), len(graph.row_starts) - 1), np.float32)
-    for i, row in enumerate(rows):
-        for group in graph.row_groups[graph.row_starts[row] : graph.row_starts[row + 1]]:
+    for i in range(part, len(rows), parts):
+        for group in graph.row_groups[graph.row_starts[rows[i]] : graph.row_starts[rows[i] + 1]]:
             source = graph.group_sources[group]
             for other in graph.group_rows[graph.source_starts[source] : graph.source_starts[source + 1]]:
                 counts[i, other] += 1
-    return counts
+
+
+@kernel
+def _type_fits(part: int, parts: int, _: ndarray, graph: GraphIndex, affinities: ndarray, fits: ndarray) -> None:
+    """Give each entity, a column of `fits`, the mean of the `affinities` of the rows that it has."""
+    (asked, entities), starts, own_rows = fits.shape, graph.source_starts, graph.group_rows
+    sums = np.empty((_BLOCK, asked), np.float32)
+    for first in range(part * _BLOCK, entities, parts * _BLOCK):
+        size, sums[:] = min(_BLOCK, entities - first), 0
+        for i in range(size):
+            start, stop = starts[first + i], starts[first + i + 1]
+            for group in range(start, stop):
+                row, share = own_rows[group], np.float32(1 / (stop - start))
+                for j in range(asked):
+                    sums[i, j] += share * affinities[row, j]
+        for j in range(asked):
+            for i in range(size):
+                fits[j, first + i] = sums[i, j]
 
 
 @kernel

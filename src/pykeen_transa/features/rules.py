@@ -10,6 +10,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..core.arrays import distinct
 from ..core.inverses import opposite
 from ..graph.index import GraphIndex
 from . import walks
@@ -90,7 +91,7 @@ class Rules:
         base = np.int64(self.row_count + 1)
         backward = turned @ _digits(self.row_count, self.limits.steps) // base ** (self.limits.steps - lengths)
         patterns, rows = np.append(forward, backward), np.append(self.rows, opposite(self.rows))
-        first_steps = np.unique(patterns // base ** (np.tile(lengths, 2) - 1) * self.row_count + rows)
+        first_steps = distinct(patterns // base ** (np.tile(lengths, 2) - 1) * self.row_count + rows)
         keys, slots = _hashed(np.append(patterns * self.row_count + rows, first_steps))
         confidences = np.zeros(len(keys), np.float32)
         confidences[slots[: len(rows)]] = np.tile(self.holds / (self.cases + SMOOTHING), 2)

@@ -8,6 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 lazy from scipy import sparse
 
+from ..core.arrays import distinct, ranges
 from ..core.inverses import both_directions, directed, opposite, undirected
 
 
@@ -43,9 +44,9 @@ class GraphIndex(NamedTuple):
         """Index (n, 3) triples. Repeats count once."""
         row_count = 2 * relations
         shape = entities, row_count, entities
-        keys = np.sort(np.ravel_multi_index(tuple(both_directions(triples.cpu()).numpy().T), shape))
-        queries, targets = np.divmod(keys[_run_starts(keys)], entities)
-        group_starts = _run_starts(queries)
+        keys = distinct(np.ravel_multi_index(tuple(both_directions(triples.cpu()).numpy().T), shape))
+        queries, targets = np.divmod(keys, entities)
+        group_starts = np.flatnonzero(np.diff(queries, prepend=-1))
         sources, rows = (part.astype(np.int32) for part in np.divmod(queries, row_count))
         del keys, queries
 
@@ -113,9 +114,8 @@ class GraphIndex(NamedTuple):
 
     def follow(self, sources: ndarray, row: int) -> tuple[ndarray, ndarray]:
         """Return the edges of this row that leave `sources`: each one's position among these, and its target."""
-        starts, sizes = self.spans(sources, row)
-        positions = np.arange(len(sources)).repeat(sizes)
-        return positions, self.targets[np.arange(len(positions)) + (starts + sizes - sizes.cumsum())[positions]]
+        positions, edges = ranges(*self.spans(sources, row))
+        return positions, self.targets[edges]
 
     def adjacency(self, row: int) -> sparse.csr_array:
         """Return a matrix with a 1 for each edge of this row."""
@@ -131,10 +131,6 @@ class GraphIndex(NamedTuple):
         groups = groups[np.searchsorted(self.group_sources[groups], sources).clip(max=len(groups) - 1)]
         starts = self.group_starts[groups]
         return starts, np.where(self.group_sources[groups] == sources, self.group_starts[groups + 1] - starts, 0)
-
-
-def _run_starts(ascending: ndarray) -> ndarray:
-    return np.flatnonzero(np.diff(ascending, prepend=-1))
 
 
 def _starts(ids: ndarray, count: int) -> ndarray:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 lazy from pykeen.triples import TriplesFactory
 
+from ..core import arrays
 from ..io.labels import Annotations, Known
 from .names import Names, NameSearch
 
@@ -238,15 +239,11 @@ def distinct_triples(triples: Tensor) -> Tensor:
     """Return the distinct rows in order, as `unique(dim=0)` does, but many times sooner."""
     columns = tuple(triples.numpy().T)
     sizes = [int(column.max(initial=0)) + 1 for column in columns]
-    keys = np.ravel_multi_index(columns, sizes)
-    keys.sort()
-    is_new = np.ones(len(keys), bool)
-    is_new[1:] = keys[1:] != keys[:-1]
-    keys = keys[is_new]
-    distinct = np.empty((len(keys), 3), np.int64)
-    np.divmod(keys, sizes[2], out=(keys, distinct[:, 2]))
-    np.divmod(keys, sizes[1], out=(distinct[:, 0], distinct[:, 1]))
-    return torch.from_numpy(distinct)
+    keys = arrays.distinct(np.ravel_multi_index(columns, sizes))
+    rows = np.empty((len(keys), 3), np.int64)
+    np.divmod(keys, sizes[2], out=(keys, rows[:, 2]))
+    np.divmod(keys, sizes[1], out=(rows[:, 0], rows[:, 1]))
+    return torch.from_numpy(rows)
 
 
 def is_among(triples: Tensor, others: Tensor) -> Tensor:

@@ -117,8 +117,9 @@ def _shared_pairs(heads: ndarray, relations: ndarray, tails: ndarray, count: int
     Pairs with a single triple show no overlap and are left out, which is most of a large graph.
     """
     low, high = np.minimum(heads, tails), np.maximum(heads, tails)
-    pairs, _ = pd.factorize(low << 32 | high)
-    shared = (np.bincount(pairs)[pairs] > 1) & (low != high)
+    pairs = low << 32 | high
+    ordered = np.sort(pairs)  # A hash table of all pairs would not fit the cache.
+    shared = pd.Index(pairs).isin(ordered[1:][ordered[1:] == ordered[:-1]]) & (low != high)
     pairs, distinct = pd.factorize(pairs[shared])
     upward = inverses.row_of(relations[shared])
     upward = np.where((heads > tails)[shared], inverses.opposite(upward), upward)

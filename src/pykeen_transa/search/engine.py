@@ -127,7 +127,8 @@ class QueryEngine:
         """
         search = self._search(queries, candidates, offsets)
         truths = search.queries[:, 2]
-        if len(absent := truths[~torch.isin(truths, search.candidates)]):
+        self._check_ids(truths, "entity")
+        if len(absent := truths[search.positions[truths] < 0]):
             raise IndexError(f"The true answer {int(absent[0])} is not among the candidates")
         by_kernel, counts = _kernels_apply(search), truths.new_empty(len(truths), 2, 2)
         count = sweep.count_better if by_kernel else partial(dense.count_better, copies=dense.first_copies(search))

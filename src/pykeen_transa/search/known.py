@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.arrays import distinct
 from ..core.inverses import opposite, row_of
 
 
@@ -36,12 +37,10 @@ class AnswerIndex:
         if 2 * entities * entities * relations >= 2**63:
             raise ValueError(f"{entities:,} entities and {relations:,} relations are too many to number all triples")
         self._entities, self._rows = entities, 2 * relations
-        heads, kinds, tails = triples.cpu().T
+        heads, kinds, tails = triples.cpu().numpy().T  # NumPy sorts, and fills large arrays, several times quicker.
         rows = row_of(kinds)
-        codes = torch.cat([self._code(heads, rows, tails), self._code(tails, opposite(rows), heads)]).numpy()
-        codes.sort()  # Several times quicker than torch's.
-        self._codes = torch.from_numpy(codes[np.diff(codes, prepend=-1) > 0]).to(triples.device)
-        self._answers = self._codes % entities
+        codes = distinct(np.append(self._code(heads, rows, tails), self._code(tails, opposite(rows), heads)))
+        self._codes, self._answers = (torch.from_numpy(each).to(triples.device) for each in (codes, codes % entities))
 
     def of(self, queries: Tensor) -> IdLists:
         """Return the known answers of (n, 3) queries, whatever their last column holds."""
@@ -54,11 +53,11 @@ class AnswerIndex:
         owners, places = self.of(queries.to(self._codes.device)).entries()
         return owners.cpu(), torch.column_stack([queries[owners.cpu(), :2], self._answers[places].cpu()])
 
-    def mean_answers(self) -> Tensor:
+    def mean_answers(self) -> np.ndarray:
         """Return, for each row, the mean number of answers of its queries that have any."""
-        queries, counts = (self._codes // self._entities).unique_consecutive(return_counts=True)
-        rows = (queries % self._rows).cpu()
-        return rows.bincount(counts.cpu().double(), self._rows) / rows.bincount(minlength=self._rows)
+        queries = self._codes.cpu().numpy() // self._entities
+        answers, asked = (np.bincount(each % self._rows, minlength=self._rows) for each in (queries, distinct(queries)))
+        return answers / asked.clip(1)
 
     def contains(self, queries: Tensor) -> Tensor:
         """Say which of the (n, 3) queries have a known answer in their last column."""
@@ -66,5 +65,5 @@ class AnswerIndex:
         is_known = torch.searchsorted(self._codes, codes, right=True) > torch.searchsorted(self._codes, codes)
         return is_known.to(queries.device)
 
-    def _code(self, anchors: Tensor, rows: Tensor, answers: Tensor | int) -> Tensor:
+    def _code[Ids: (Tensor, np.ndarray)](self, anchors: Ids, rows: Ids, answers: Ids | int) -> Ids:
         return (anchors * self._rows + rows) * self._entities + answers
