@@ -54,7 +54,7 @@ class Descent:
 
     def texts_help(self) -> bool:
         """Say whether the texts lower the loss of queries that were not fitted on, by two standard errors."""
-        is_judge = self.sample.numbers // 2 % _JUDGES == 0  # A triple's two queries have neighbouring numbers.
+        is_judge = self.sample.numbers // 2 % _JUDGES == 0  # A triple's two queries stay together.
         judges, others = is_judge.nonzero()[:, 0], (~is_judge).nonzero()[:, 0]
         if not (self.extractor.from_texts.any() and len(others)):
             return False

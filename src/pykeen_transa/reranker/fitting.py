@@ -1,5 +1,6 @@
 """Fitting the reranker: the queries that it learns from, and the order of its steps."""
 
+import logging
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from .newcomers import Newcomers
 from .reranker import Reranker, sizes_of
 from .sampling import Sample, Sampler
 from .weights import Weights
+
+logger = logging.getLogger(__name__)
 
 #: Fewer validation triples than this are joined by hidden training triples, up to this share of those.
 _ENOUGH, _HIDDEN = 600, 0.1
@@ -63,19 +66,21 @@ def fit_reranker(
     sampler = Sampler(model, graph, known, irreflexive)
 
     chosen = examples.triples
-    lessons = [Lesson(sampler, both_directions(chosen).view(2, -1, 3).transpose(0, 1).flatten(0, 1), extractor)]
+    lessons = [Lesson(sampler, _queries(chosen), extractor)]
     if (wanted := min(_ENOUGH - len(chosen), int(_HIDDEN * len(splits.training)))) > 0:
         lessons.append(_hidden_triples(model, splits, known, extractor, irreflexive, wanted))
 
     # A sample misses what its weights think unlikely. So a few queries first find better weights to draw it by.
     pilot = _PILOT if texts is None else min(_PILOT, 2 * len(chosen) // _JUDGED)
     parts = (pilot, 1) if len(chosen) >= _PILOT_FROM else (1,)
+    with_texts = None
     for part in parts:
         descent = Descent(extractor, graph, Sample.joined(lesson.sample(reranker, part) for lesson in lessons))
-        # Texts that tell nothing would add noise. Only the first sample is a fair judge, as they had no say in it.
-        if part == parts[0]:
+        if with_texts is None:  # Only the first sample is a fair judge, as the texts had no say in it.
             with_texts = descent.texts_help()
         reranker = replace(reranker, weights=descent.fit(with_texts=with_texts))
+    if texts and not with_texts:
+        logger.info("Words did not help to predict held-out triples, so they count only for entities without facts.")
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
     reranker = replace(reranker, weights=weights)
 
@@ -93,6 +98,11 @@ def fit_reranker(
     return replace(reranker, weights=weights)
 
 
+def _queries(triples: Tensor) -> Tensor:
+    """Return each triple's two queries side by side, so that `Descent` can keep them together."""
+    return both_directions(triples).view(2, -1, 3).transpose(0, 1).flatten(0, 1)
+
+
 def _blind(extractor: Extractor) -> Extractor:
     return replace(extractor, model_score=replace(extractor.model_score, spread=torch.tensor(torch.inf)))
 
@@ -105,4 +115,4 @@ def _hidden_triples(
     graph = GraphIndex.of(shuffled[count:], model.num_entities, len(irreflexive))
     families = Extractor.count(model, graph, None, like=extractor).families
     sampler = Sampler(model, graph, known, irreflexive, splits.has_facts)
-    return Lesson(sampler, both_directions(shuffled[:count]), _blind(replace(extractor, families=families)))
+    return Lesson(sampler, _queries(shuffled[:count]), _blind(replace(extractor, families=families)))
