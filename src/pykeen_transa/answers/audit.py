@@ -37,12 +37,12 @@ _EVEN = 0.4
 _ANY_TYPE, _SWAPPED = 0.12, 0.04
 #: The share of errors that are taken to have a twin, where a relation's facts mostly do.
 _ERRORS_WITH_TWINS = 0.1
-#: So many of the most doubtful triples get a likelier answer and a reason.
-_WITH_LIKELIER = 1000
 
 
-def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> pd.DataFrame:
-    """Return a row for each known triple, the least likely first."""
+def audit(
+    fitted: Fitted, true_share: float = 0.99, reasons: bool = False, progress: bool = True, explained: int = 1000
+) -> pd.DataFrame:
+    """Return a row for each known triple, the least likely first. The first `explained` get a likelier answer."""
     if not 0 < true_share < 1:
         raise ValueError(f"true_share must lie between 0 and 1, but got {true_share!r}")
     known, labels, scorer = fitted.splits.known, fitted.labels, fitted.scorer
@@ -63,7 +63,7 @@ def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool) -> p
     # An edge that we turned round ourselves is listed once.
     listed = np.flatnonzero(~labels.is_symmetric()[known[:, 1]] | (known[:, 0] <= known[:, 2]))
     order = listed[np.argsort(log_odds[listed], kind="stable")]
-    triples, doubts = known[order], known[order[:_WITH_LIKELIER]]
+    triples, doubts = known[order], known[order[:explained]]
     # The answer that is replaced is the end on the relation's side of the few.
     places, likelier = _likelier(fitted, doubts, at_head=is_inverse(extractor.leading_rows)[doubts[:, 1]])
     names = [

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..answers.audit import audit
 from ..answers.prediction import complete
 from ..core.inverses import relation_of, row_of
 from ..graph.labels import COLUMNS
@@ -87,7 +88,7 @@ class Review:
                 # Verdicts that the model has not been given yet would otherwise fill the list.
                 most = _LISTED + len(self._sheet.rows())
                 if name == "doubts":
-                    self._lists[name] = self._trained.audit(reasons=True).head(most)
+                    self._lists[name] = audit(self._trained, reasons=True, explained=most).head(most)
                 else:
                     self._lists[name] = self._trained.discover(k=most, reasons=True)
         return self._rows(self._lists[name])
