@@ -85,7 +85,7 @@ def training_cases(data: Path | None) -> Iterator[Case]:
     yield Case("Epoch, WN18, batch 256, 1 negative", 3, beside_transe("wn18", slcwa(1), 256))
     yield Case("Epoch, WN18, batch 1,024, 16 negatives", 3, beside_transe("wn18", slcwa(16), 1024))
     contenders = {OURS: adagrad_epochs(data, SPARSE), "TransE": adagrad_epochs(data, {"name": "TransE"})}
-    yield Case("Epoch, WN18RR, sparse Adagrad, batch 1,024, 16 negatives", 5, contenders)
+    yield Case("Epoch, WN18RR, sparse Adagrad, batch 1,024, 16 negatives", 7, contenders)
     yield Case("Epoch, CoDEx-S, LCWA", 3, beside_transe("codex-s", {"name": "lcwa"}, 256, 0.2, loss="crossentropy"))
     job = partial(jobs.default_pipeline, graph=Graph("kinships", data), num_epochs=10)
     yield Case("`pipeline`, Kinships, 10 epochs", 3, {name: partial(job, model=name) for name in (OURS, "TransE")})
@@ -109,7 +109,7 @@ def part_cases(data: Path | None) -> Iterator[Case]:
         ("hiding objects from the collector", "an epoch on Kinships", small),
         ("releasing the heap's holes", "memory of PyKEEN's evaluator", partial(jobs.stock_evaluation, graph=graph)),
     ):
-        yield Case(f"With {part}: {work}", 3, {OURS: job, "without": partial(parts.without, part=part, job=job)})
+        yield Case(f"With {part}: {work}", 5, {OURS: job, "without": partial(parts.without, part=part, job=job)})
 
 
 def process_cases() -> Iterator[Case]:
