@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import pykeen_transa
 from pykeen_transa import TrainedTransA
+from pykeen_transa.graph.overlap import symmetric_relations
 from pykeen_transa.graph.splits import Splits
 from pykeen_transa.io.reader import read
 
@@ -110,12 +111,26 @@ def measure_update(data: Path, name: str, seed: int) -> None:
         print(f"| {name} | {way} | {figures} |", flush=True)
 
 
+def measure_growth(data: Path, name: str, seed: int) -> None:
+    """Fit half of the training triples and add the others. Then hold the probabilities against the test triples."""
+    splits = Splits.make(read_graph(data, name), seed=seed)
+    graph = splits.labels.decode(torch.cat([splits.training, splits.validation])).sample(frac=1, random_state=seed)
+    first = fit(graph[: len(graph) // 2], seed=seed)
+    found = first.update(graph[len(graph) // 2 :], progress=False).discover(k=1000, progress=False)
+    mutual = splits.testing[symmetric_relations(splits.known, len(splits.labels.relations))[splits.testing[:, 1]]]
+    true = is_in(found, splits.labels.decode(torch.cat([splits.testing, mutual.flip(1)])))
+    print(
+        f"{name}, doubled by an update: the top 1,000 promise {found['probability'].sum():.0f}, and {true.sum()} hold"
+    )
+
+
 def fit(triples: pd.DataFrame, **options: object) -> TrainedTransA:
     return pykeen_transa.fit(triples, progress=False, **options)
 
 
 def main() -> None:
-    jobs, graphs = {"audit": measure_audit, "update": measure_update}, ["codex-s", "hetionet"]
+    jobs = {"audit": measure_audit, "update": measure_update, "growth": measure_growth}
+    graphs = ["codex-s", "hetionet"]
     parser = argparse.ArgumentParser(description="Measure audit and update.")
     parser.add_argument("data", type=Path, help="The folder above codex-s/ and hetionet/.")
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=list(jobs))

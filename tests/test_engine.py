@@ -194,6 +194,8 @@ def test_bad_models_and_truths_are_refused():
     model, known = make()
     with pytest.raises(IndexError, match="true answer 3 is not among the candidates"):
         rank(model, torch.tensor([[0, 0, 3]]), "tail", candidates=torch.tensor([2, 4]))
+    with pytest.raises(IndexError, match="no entity -1"):
+        QueryEngine(model).ranks(torch.tensor([[0, 0, -1]]))
     model.metric_weights[0, 0] = -1
     with pytest.raises(ValueError, match="negative entry"):
         rank(model, known[:5], "tail")

@@ -95,8 +95,9 @@ def test_a_missing_twin_comes_first():
 
 
 @pytest.mark.parametrize("inverse", [False, True])
-def test_one_score_serves_predict_classify_and_evaluate(inverse, backend):
+def test_one_score_serves_predict_classify_and_evaluate(inverse, backend, threads):
     trained = families(inverse)
+    threads(2)
     for query in (("c1.0", "lives", None), (None, "child", "c3.1"), ("c1.0", None, "p1.0")):
         answers = trained.predict(*query, k=500, include_known=True)
         judged = trained.classify(answers[COLUMNS])

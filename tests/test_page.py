@@ -91,6 +91,7 @@ def test_links_keep_to_the_types_and_list_an_edge_once(sheet):
 def test_verdicts_outlast_the_server_and_update_takes_them(sheet):
     accepted, rejected, undone = triples(get(sheet, "discoveries"))[:3]
     doubt, formula = triples(get(sheet, "doubts"))[0], tuple(VERDICT.values())[:3]
+    assert all(row["reason"] for row in get(sheet, "doubts"))
     given = [(accepted, "reject"), (rejected, "reject"), (undone, "accept"), (doubt, "reject"), (formula, "reject")]
     for triple, verdict in [*given, (accepted, "accept"), (undone, "")]:
         assert judge(sheet, triple, verdict).status_code == 200

@@ -95,9 +95,15 @@ def test_a_model_that_has_answered_can_be_pickled(trained, tmp_path):
 
 def test_a_loaded_model_starts_afresh_from_random_vectors(trained, tmp_path):
     trained.save(tmp_path)
-    model = load(tmp_path).model.reset_parameters_()
+    loaded = load(tmp_path)
+    model = loaded.model.reset_parameters_()
     assert model.entity_vectors.std() > 0
     assert model.relation_vectors.std() > 0
+    # As after `fit`, the answers follow the model when it is trained on.
+    model.entity_vectors.data += 1
+    model.relation_vectors.data += 1
+    assert np.array_equal(loaded.entity_embeddings(), model.entity_vectors.data)
+    assert np.array_equal(loaded.relation_embeddings(), model.relation_vectors.data)
 
 
 def test_version_1_opens():

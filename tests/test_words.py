@@ -241,11 +241,16 @@ def test_random_names_on_a_random_graph_are_at_chance():
     assert not weighs_texts(trained)
 
 
-def test_names_that_tell_the_answer_are_weighed():
+def test_names_that_tell_the_answer_are_weighed_after_some_that_did_not(caplog):
     rows = [(disease, "affects", f"O{organ}") for disease, organ in ORGAN_OF.items()]
     rows += [(disease, "is", "disease") for disease in ORGAN_OF]
-    trained = fit(frame(rows), names=NAMES)
-    assert weighs_texts(trained)
+    shuffled = dict(zip(NAMES, np.random.default_rng(0).permutation([*NAMES.values()]).tolist(), strict=True))
+    with caplog.at_level("INFO", "pykeen_transa"):
+        trained = fit(frame(rows), names=shuffled)
+    assert "did not improve held-out predictions" in caplog.text
+    assert not weighs_texts(trained)
+    assert trained.update(names={"D1": NAMES["D1"]}, train=False).reranker.weights is trained.reranker.weights
+    assert weighs_texts(trained.update(names=NAMES, train=False))
 
 
 def test_a_word_that_most_entities_share_is_ignored():

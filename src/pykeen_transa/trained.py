@@ -16,7 +16,7 @@ lazy from pykeen.pipeline import PipelineResult
 lazy from pykeen.triples import CoreTriplesFactory
 
 from .answers import discovery, explanation, prediction
-from .answers.audit import audit
+from .answers.audit import TRUE_SHARE, audit
 from .answers.breakdown import Breakdown
 from .answers.fitted import Fitted
 from .answers.negatives import draw_negatives, sample
@@ -133,8 +133,8 @@ class TrainedTransA(Fitted):
         """Return the k likeliest triples that the graph lacks, best first, in :meth:`predict`'s columns.
 
         Give any of the head, the relation and the tail to search only there. A fact of a symmetric relation is listed
-        once. The ``probability`` compares across relations, and supposes that the graph lacks as many facts as it has
-        validation triples. So the sum of a list's probabilities is how many of those to expect in it.
+        once. The ``probability`` compares across relations, and supposes that 5% of the facts are missing, or as many
+        as there are validation triples if that is more. The sum of a list's probabilities is how many to expect in it.
 
         :param heads: The labels to choose heads from, in place of one ``head``; likewise ``tails``.
         :param any_type: Whether to list heads and tails of a type that the relation never has there, too.
@@ -248,8 +248,8 @@ class TrainedTransA(Fitted):
         """Return the reasons that the graph gives for a triple, each true of the graph, or say that it gives none.
 
         ``kind`` is ``known``, ``false``, ``path``, ``peers``, ``words``, ``similar`` or ``none``, and ``reason`` is a
-        sentence. The pattern ``holds`` in so many of its ``cases``, which makes its ``confidence``. ``triples`` lists
-        those that it cites. Each row has the triple's ``probability``, as in :meth:`predict`.
+        sentence. ``holds`` counts the ``cases`` in which it is true, and ``confidence`` is their share. ``triples``
+        lists those that it cites. Each row has the triple's ``probability``, as in :meth:`predict`.
         """
         ids = self.labels.find_triple(head, relation, tail)
         return self.reasons.table(*ids).assign(probability=self.probability(*ids))
@@ -287,7 +287,7 @@ class TrainedTransA(Fitted):
         title = self.labels.names_of("relation").name(str(relation))
         return plots.relation_figure(title, self.matrix(relation).to_numpy(), weights, near, far)
 
-    def audit(self, true_share: float = 0.99, *, reasons: bool = False, progress: bool = True) -> pd.DataFrame:
+    def audit(self, true_share: float = TRUE_SHARE, *, reasons: bool = False, progress: bool = True) -> pd.DataFrame:
         """Return the graph's own triples with the ``probability`` that each is true, the least likely first.
 
         Each is judged by the evidence against it, and never by itself. ``support`` is how many other triples its rarer

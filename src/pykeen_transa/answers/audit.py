@@ -25,6 +25,8 @@ from .prediction import complete
 from .presenting import name_columns
 from .scorer import Scorer
 
+#: The share of a graph that is taken to be true.
+TRUE_SHARE = 0.99
 #: A fact that is stated twice would vouch for itself. So those are hidden from the graph, in this many folds.
 _FOLDS = 4
 #: The most facts that the classifier learns from, each beside an error, and the fewest that make sense.
@@ -39,9 +41,7 @@ _ANY_TYPE, _SWAPPED = 0.12, 0.04
 _ERRORS_WITH_TWINS = 0.1
 
 
-def audit(
-    fitted: Fitted, true_share: float = 0.99, reasons: bool = False, progress: bool = True, explained: int = 1000
-) -> pd.DataFrame:
+def audit(fitted: Fitted, true_share: float, reasons: bool, progress: bool, explained: int = 1000) -> pd.DataFrame:
     """Return a row for each known triple, the least likely first. The first `explained` get a likelier answer."""
     if not 0 < true_share < 1:
         raise ValueError(f"true_share must lie between 0 and 1, but got {true_share!r}")

@@ -12,7 +12,7 @@ lazy from ..graph.names import Names
 #: The most relations that a table lists and that a sentence names, and the most characters of each.
 _LISTED, _NAMED, _LETTERS = 10, 5, 36
 _HEADINGS = {"mrr": "MRR", "hits_at_1": "Hits@1", "hits_at_10": "Hits@10", "mean_rank": "mean rank"}
-_LEGEND = "In brackets: a guess by popularity, that is by how often each entity stands in that place."
+_LEGEND = "In brackets: the popularity baseline, which ranks entities by how often they occur on that side."
 _MEANING = "Facts that are added later are mostly harder to find than these. `evaluate` on a later release shows those."
 
 
@@ -37,7 +37,7 @@ def _caveats(summary: Mapping[str, Any], triples: str) -> Iterator[str]:
         yield f"{summary['unseen']:,} {triples} have a label that training lacks, and count as misses."
     if summary.get("twins"):
         others = f" The others' MRR is {summary['mrr_without_twins']:.3f}." if "mrr_without_twins" in summary else ""
-        yield f"Training states {summary['twins']:,} {triples} backwards or in another relation.{others}"
+        yield f"{summary['twins']:,} {triples} are in training too, reversed or under another relation.{others}"
 
 
 def show_ranks(breakdown: Breakdown, names: Names, everything: bool, form: str) -> None:

@@ -6,7 +6,8 @@ from numpy import ndarray
 
 def distinct(ids: ndarray) -> ndarray:
     """Return the distinct ids in order. `np.unique` hashes them first, which takes many times as long."""
-    ids, is_first = np.sort(ids), np.ones(len(ids), bool)
+    ids = np.sort(ids)
+    is_first = np.ones(len(ids), bool)
     np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
     return ids[is_first]
 

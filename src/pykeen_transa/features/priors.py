@@ -99,10 +99,12 @@ def _count_together(part: int, parts: int, _: ndarray, graph: GraphIndex, rows: 
 @kernel
 def _type_fits(part: int, parts: int, _: ndarray, graph: GraphIndex, affinities: ndarray, fits: ndarray) -> None:
     """Give each entity, a column of `fits`, the mean of the `affinities` of the rows that it has."""
-    (asked, entities), starts, own_rows = fits.shape, graph.source_starts, graph.group_rows
+    asked, entities = fits.shape
+    starts, own_rows = graph.source_starts, graph.group_rows
     sums = np.empty((_BLOCK, asked), np.float32)
     for first in range(part * _BLOCK, entities, parts * _BLOCK):
-        size, sums[:] = min(_BLOCK, entities - first), 0
+        size = min(_BLOCK, entities - first)
+        sums[:] = 0
         for i in range(size):
             start, stop = starts[first + i], starts[first + i + 1]
             for group in range(start, stop):

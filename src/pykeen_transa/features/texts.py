@@ -134,7 +134,7 @@ class Texts:
         index = _word_index(Lists.of(text), Lists.of(letters), Lists.of(name), len(all_stems))
         is_fresh = np.ones(len(names), bool)
         if earlier_labels is not None:
-            is_fresh[: len(earlier_labels.entities)] = _changed(labels, earlier_labels)
+            is_fresh[: len(earlier_labels.entities)] = changed_texts(labels, earlier_labels)
         fresh = np.flatnonzero(is_fresh)
         nearest = _joined(None if earlier is None else earlier.nearest, is_fresh, *_nearest(index, has_facts, fresh))
         by_vectors = None
@@ -198,7 +198,7 @@ def _scaled(matrix: sparse.sparray, order: int) -> sparse.csr_array:
     return scaled
 
 
-def _changed(labels: Labels, earlier: Labels) -> ndarray:
+def changed_texts(labels: Labels, earlier: Labels) -> ndarray:
     """Say which of the earlier entities now have another name, description or vector."""
     entities, changed = earlier.entities, set()
     for new, old in ((labels.names, earlier.names), (labels.descriptions, earlier.descriptions)):

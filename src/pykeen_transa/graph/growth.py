@@ -88,7 +88,7 @@ def grow(
         message = "%d triple(s) that were given as false before are now facts, such as %s."
         logger.warning(message, len(revived), tuple(labels.decode(revived).iloc[0]))
     logger.info(
-        "New to the model: %d of the %d triples, %d entities and %d relations.",
+        "New to the model: %d of the %d triples. New entities: %d. New relations: %d.",
         *(len(new), len(given), len(labels.entities) - len(old.entities), len(labels.relations) - len(old.relations)),
     )
 

@@ -44,9 +44,10 @@ def unguarded(cell: str) -> str:
 
 def to_json(value: pd.DataFrame | Mapping[str, Any]) -> bytes:
     """A frame becomes a list of records. What is missing or infinite becomes null."""
-    is_frame = isinstance(value, pd.DataFrame)
-    content = [dict(zip(map(str, value), row, strict=True)) for row in values_of(value)] if is_frame else dict(value)
-    return json.dumps(_finite(content), ensure_ascii=False, indent=1).encode() + b"\n"
+    if isinstance(value, pd.DataFrame):
+        records = [dict(zip(map(str, value), row, strict=True)) for row in values_of(value)]
+        return json.dumps(_finite(records), ensure_ascii=False, indent=1).encode() + b"\n"
+    return json.dumps(_finite(dict(value)), ensure_ascii=False, indent=1).encode() + b"\n"
 
 
 def values_of(frame: pd.DataFrame) -> list[list[Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..answers.audit import audit
+from ..answers.audit import TRUE_SHARE, audit
 from ..answers.prediction import complete
 from ..core.inverses import relation_of, row_of
 from ..graph.labels import COLUMNS
@@ -88,7 +88,8 @@ class Review:
                 # Verdicts that the model has not been given yet would otherwise fill the list.
                 most = _LISTED + len(self._sheet.rows())
                 if name == "doubts":
-                    self._lists[name] = audit(self._trained, reasons=True, explained=most).head(most)
+                    doubts = audit(self._trained, TRUE_SHARE, reasons=True, progress=True, explained=most)
+                    self._lists[name] = doubts.head(most)
                 else:
                     self._lists[name] = self._trained.discover(k=most, reasons=True)
         return self._rows(self._lists[name])

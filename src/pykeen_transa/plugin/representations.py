@@ -48,9 +48,10 @@ class InPlaceEmbedding(Embedding):
 
     def reset_parameters(self) -> None:
         table = self.weight.data
-        # A pretrained initializer hands over its own tensor, in any dtype and layout. Training must not overwrite it.
+        # A pretrained initializer hands over its own tensor, in any dtype and layout. Training must not overwrite it,
+        # and a loaded model answers from the table's own memory.
         super().reset_parameters()
-        self.weight.data = self.weight.data.to(table, copy=True, memory_format=torch.contiguous_format)
+        self.weight.data = table.copy_(self.weight.data)
         self.weight.grad = None
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:

@@ -80,7 +80,9 @@ def fit_reranker(
             with_texts = descent.texts_help()
         reranker = replace(reranker, weights=descent.fit(with_texts=with_texts))
     if texts and not with_texts:
-        logger.info("Words did not help to predict held-out triples, so they count only for entities without facts.")
+        logger.info(
+            "Names and labels did not improve held-out predictions, so they serve only entities without triples."
+        )
     weights = reranker.weights.rescaled(*calibrate(reranker, model, splits.known, examples, irreflexive))
     reranker = replace(reranker, weights=weights)
 

@@ -63,6 +63,11 @@ class Reranker:
         linear, leading = self.weights.linear[relations], self.extractor.leading_rows[relations]
         return linear[:, columns.source].where((rows == leading)[:, None], linear[:, columns.target])
 
+    @property
+    def weighs_texts(self) -> bool:
+        """Whether the texts count between entities that have facts."""
+        return bool(self.weights.linear[:, self.extractor.from_texts].any())
+
     @cached_property
     def both_new(self) -> Tensor:
         """What each relation adds to the score of two entities without facts.

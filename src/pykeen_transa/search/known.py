@@ -40,7 +40,8 @@ class AnswerIndex:
         heads, kinds, tails = triples.cpu().numpy().T  # NumPy sorts, and fills large arrays, several times quicker.
         rows = row_of(kinds)
         codes = distinct(np.append(self._code(heads, rows, tails), self._code(tails, opposite(rows), heads)))
-        self._codes, self._answers = (torch.from_numpy(each).to(triples.device) for each in (codes, codes % entities))
+        self._codes = torch.from_numpy(codes).to(triples.device)
+        self._answers = torch.from_numpy(codes % entities).to(triples.device)
 
     def of(self, queries: Tensor) -> IdLists:
         """Return the known answers of (n, 3) queries, whatever their last column holds."""

@@ -70,7 +70,10 @@ def weighed_anew(
 def _fit(
     model: AnyModel, splits: Splits, evidence: bool, texts: Texts | None, blind: bool = False
 ) -> tuple[Scorer, Classifier]:
-    """Fit the reranker and the thresholds on the validation triples. Without any, the score is the distance alone."""
+    """Fit the reranker and the thresholds on the validation triples. Without any, the score is the distance alone.
+
+    :param blind: Whether to leave the distance out of the score, as the model has trained on those triples.
+    """
     scorer = Scorer.after_training(model, splits.training, symmetric=splits.labels.is_symmetric())
     if evidence and len(splits.among_trained(splits.validation)):
         scorer = replace(scorer, reranker=fit_reranker(model, scorer.graph, splits, texts, scorer.irreflexive, blind))

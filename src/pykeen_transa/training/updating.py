@@ -11,7 +11,7 @@ from ..answers.fitted import Fitted
 from ..core import inverses
 from ..core.tables import Tables
 from ..features.new_entities import spread_out, with_vectors_from_words
-from ..features.texts import Texts
+from ..features.texts import Texts, changed_texts
 from ..graph.growth import MUCH_GROWTH, Changes
 from ..graph.splits import Splits
 from . import settings
@@ -65,9 +65,14 @@ def _needs_new_weights(old: Fitted, splits: Splits) -> bool:
     """Say whether the graph has outgrown the reranker, or has a kind of evidence that it was fitted without."""
     if old.reranker is None or len(splits.known) > (1 + MUCH_GROWTH) * old.reranker.fitted_on:
         return True
-    labels, lacks_words = splits.labels, old.report["words"] and old.reranker.extractor.texts is None
-    gains_words = lacks_words and (labels.names, labels.descriptions) != (old.labels.names, old.labels.descriptions)
-    return gains_words or (labels.vectors is not None and old.labels.vectors is None)
+    labels = splits.labels
+    if labels.vectors is not None and old.labels.vectors is None:
+        return True
+    if not old.report["words"] or old.reranker.weighs_texts:
+        return False
+    if old.reranker.extractor.texts is None:
+        return (labels.names, labels.descriptions) != (old.labels.names, old.labels.descriptions)
+    return bool(changed_texts(labels, old.labels).mean() > MUCH_GROWTH)  # The earlier texts were of no help.
 
 
 def _train_on(start: Tables, options: dict[str, Any], splits: Splits, new: Tensor, progress: bool) -> Tables:
