@@ -241,9 +241,11 @@ def test_random_names_on_a_random_graph_are_at_chance():
     assert not weighs_texts(trained)
 
 
-def test_names_that_tell_the_answer_are_weighed_after_some_that_did_not(caplog):
+def test_names_are_weighed_if_they_tell_the_answer_at_the_fit_or_after_an_update(caplog):
     rows = [(disease, "affects", f"O{organ}") for disease, organ in ORGAN_OF.items()]
     rows += [(disease, "is", "disease") for disease in ORGAN_OF]
+    assert weighs_texts(fit(frame(rows), names=NAMES))
+
     shuffled = dict(zip(NAMES, np.random.default_rng(0).permutation([*NAMES.values()]).tolist(), strict=True))
     with caplog.at_level("INFO", "pykeen_transa"):
         trained = fit(frame(rows), names=shuffled)
